@@ -1,0 +1,46 @@
+"""The one place where users' names and values become SQL text (DuckDB's dialect)."""
+
+import math
+import re
+
+from duckipw.errors import InputError
+
+NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
+
+
+def identifier(*parts: str) -> str:
+    """A quoted, dotted name."""
+    if any("\0" in part for part in parts):
+        raise InputError(f"The name {'.'.join(parts)!r} holds a NUL character. Rename it.")
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def literal(value: object) -> str:
+    """A SQL constant. Floats stay DOUBLE and keep every digit."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int):
+        return str(value) if value >= 0 else f"({value})"
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return f"CAST('{value}' AS DOUBLE)"
+        digits = float.__repr__(value)
+        digits += "" if "e" in digits else "e0"
+        return f"({digits})" if digits.startswith("-") else digits
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(literal, value)) + "]"
+    quoted = "'" + str(value).replace("'", "''") + "'"
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in quoted else quoted
+
+
+def name_parts(name: str) -> list[str]:
+    """Split a table's name as SQL would: 'sales."Odd name"' gives ['sales', 'Odd name']."""
+    if not re.fullmatch(rf"(?:(?:{NAME_PART})\.){{0,2}}(?:{NAME_PART})", name):
+        raise InputError(
+            f"{name!r} is not a table name. Write it as SQL would, with double quotes around a part "
+            "that holds a dot or a quote."
+        )
+    parts = re.findall(NAME_PART, name)
+    return [part[1:-1].replace('""', '"') if part.startswith('"') else part for part in parts]
