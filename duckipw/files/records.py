@@ -1,0 +1,44 @@
+"""What the user asked for, and what each format's reader hands back."""
+
+import glob
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from duckipw.errors import InputError
+from duckipw.quoting import literal
+
+
+@dataclass(frozen=True)
+class Options:
+    columns: tuple[str, ...]
+    categorical: tuple[str, ...]
+    encoding: str | None
+    delimiter: str | None
+    decimal: str | None
+    date_format: str | None
+    sheet: str | None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InputError(f"--delimiter must be one character or 'tab', not {self.delimiter!r}.")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's data rows, as a query whose columns are c0, c1 and so on."""
+
+    query: str
+    headers: list[str]
+    notes: list[str] = field(default_factory=list)
+    typed: frozenset[int] = frozenset()  # Columns that are not text.
+    usual_decimal: str | None = "."  # The mark that the format implies, if any.
+    locate: Callable[[int, str], str] = lambda column, value: ""  # Gives " on line 7".
+    explain: Callable[[str], None] = lambda error: None  # Raises a clearer error than DuckDB's.
+
+
+def path_literal(path: Path) -> str:
+    """A path that DuckDB takes for neither a pattern nor a URL."""
+    return literal(glob.escape(str(path.absolute())))
