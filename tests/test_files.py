@@ -220,9 +220,7 @@ def test_workbook(load, tmp_path):
 
 
 def test_workbook_refusals(load, tmp_path):
-    save_workbook(
-        tmp_path / "a.xlsx", May=[[], ["x", "y"], [1, "a\nb"], [2, "c"], ["?!", "d"]], June=[["x", "y"]]
-    )
+    save_workbook(tmp_path / "a.xlsx", May=[[], ["x", "y"], [1, "a\nb"], [2, "c"], ["?!", "d"]], June=[["x", "y"]])
     with pytest.raises(InputError, match="'May', 'June'. Pass --sheet"):
         load(None, "a.xlsx", columns=["x"])
     with pytest.raises(InputError, match="Did you mean 'June'"):

@@ -30,9 +30,7 @@ class Examples:
 
     def where(self, condition: str) -> list[str]:
         cells = f"unnest(from_json({literal(json.dumps(self.cells))}, '[\"VARCHAR\"]')) AS examples(cell)"
-        return [
-            cell for (cell,) in self.con.execute(f"SELECT cell FROM {cells} WHERE {condition}").fetchall()
-        ]
+        return [cell for (cell,) in self.con.execute(f"SELECT cell FROM {cells} WHERE {condition}").fetchall()]
 
     def first_fit(self, candidates: list[Reading]) -> Reading | None:
         return next((reading for reading in candidates if not self.where(reading.misfit)), None)

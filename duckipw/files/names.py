@@ -39,8 +39,7 @@ def matches(headers: list[str], entries: Iterable[str]) -> dict[int, str]:
             found = find(name)
             if len(found) > 1:
                 raise InputError(
-                    f"Columns {found[0] + 1} and {found[1] + 1} of the file are both named {name!r}. "
-                    "Rename one."
+                    f"Columns {found[0] + 1} and {found[1] + 1} of the file are both named {name!r}. Rename one."
                 )
             for i in found:
                 used.setdefault(i, headers[i] if headers[i].lower() == name.lower() else name)

@@ -56,12 +56,8 @@ class Reading:
 EMPTY = Reading("CAST(NULL AS DOUBLE)")
 VERBATIM = Reading(f"nullif({TRIMMED}, '')", "true")
 TEXT = Reading(f"CASE WHEN NOT {among(MISSING_TEXT)} THEN {TRIMMED} END", "true")
-WORDS = Reading(
-    f"CASE WHEN NOT {among(MISSING_TEXT)} AND NOT {IS_QUANTITY} THEN {TRIMMED} END", among(MISSING_TEXT)
-)
-BOOLEAN = Reading(
-    f"CASE WHEN {among(TRUE)} THEN true WHEN {among(FALSE)} THEN false END", among(MISSING_TEXT)
-)
+WORDS = Reading(f"CASE WHEN NOT {among(MISSING_TEXT)} AND NOT {IS_QUANTITY} THEN {TRIMMED} END", among(MISSING_TEXT))
+BOOLEAN = Reading(f"CASE WHEN {among(TRUE)} THEN true WHEN {among(FALSE)} THEN false END", among(MISSING_TEXT))
 # DuckDB's own cast would round 2.6 and accept 0x1F and 18_24.
 INTEGERS = [
     Reading(

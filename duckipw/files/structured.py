@@ -44,9 +44,7 @@ def json_source(con: duckdb.DuckDBPyConnection, copy: Path, notes: list[str]) ->
             found = (n for n, line in enumerate(lines, 1) if any(text in line for text in spellings))
             return next((f" on line {number:,}" for number in found), "")
 
-    query = (
-        f"SELECT {cells} FROM (SELECT json_extract_string(json, {literal(pointers)}) fields FROM {objects})"
-    )
+    query = f"SELECT {cells} FROM (SELECT json_extract_string(json, {literal(pointers)}) fields FROM {objects})"
     return Source(query, [key.strip() for key in keys], notes, locate=locate)
 
 

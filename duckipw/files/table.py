@@ -53,9 +53,7 @@ def create_table(con: duckdb.DuckDBPyConnection, source: Source, table: str, opt
                 continue
             examples[i] = Examples(con, examples[i].cells + cells)
             inferred[i] = choose(examples[i], options)
-    notes = [
-        f"Column {names[i]!r}: {choices[i].note}." for i in sorted(choices) if i in used and choices[i].note
-    ]
+    notes = [f"Column {names[i]!r}: {choices[i].note}." for i in sorted(choices) if i in used and choices[i].note]
     renamed = [i for i in named if names[i] != source.headers[i]]
     return [f"Took column {source.headers[i]!r} for {names[i]!r}." for i in renamed] + notes
 
@@ -65,10 +63,7 @@ def first_cells(con: duckdb.DuckDBPyConnection, source: Source, columns: list[in
     rows = con.execute(f"SELECT {cells} FROM ({source.query}) AS file LIMIT {SAMPLE_ROWS}").fetchall()
     if not rows:
         raise InputError("The file has a header but no data rows. Export it again with its rows.")
-    return {
-        i: Examples(con, list(dict.fromkeys(row[at] for row in rows if row[at])))
-        for at, i in enumerate(columns)
-    }
+    return {i: Examples(con, list(dict.fromkeys(row[at] for row in rows if row[at]))) for at, i in enumerate(columns)}
 
 
 def settle_decimals(choices: dict[int, Choice], usual: str | None) -> dict[int, Choice]:
@@ -80,9 +75,7 @@ def settle_decimals(choices: dict[int, Choice], usual: str | None) -> dict[int, 
         if len(marks) == 1 and (mark := min(marks)) in choice.rivals:
             obvious = mark == usual and mark in choice.doubtful_cell
             note = f"read {choice.doubtful_cell!r} with {mark!r} as the decimal mark, as in other columns"
-            settled[i] = replace(
-                choice, reading=choice.rivals[mark], rivals={}, note=choice.note if obvious else note
-            )
+            settled[i] = replace(choice, reading=choice.rivals[mark], rivals={}, note=choice.note if obvious else note)
     return settled
 
 
@@ -98,9 +91,7 @@ def try_create(
 
     columns = ", ".join(f"{column(i)} AS {identifier(name)}" for i, name in enumerate(names))
     try:
-        con.execute(
-            f"CREATE TABLE {identifier(*name_parts(table))} AS SELECT {columns} FROM ({source.query}) AS file"
-        )
+        con.execute(f"CREATE TABLE {identifier(*name_parts(table))} AS SELECT {columns} FROM ({source.query}) AS file")
     except duckdb.InvalidInputException as error:
         if MISFIT not in str(error):
             raise
@@ -108,9 +99,7 @@ def try_create(
     return True
 
 
-def find_misfits(
-    con: duckdb.DuckDBPyConnection, source: Source, choices: dict[int, Choice]
-) -> dict[int, list[str]]:
+def find_misfits(con: duckdb.DuckDBPyConnection, source: Source, choices: dict[int, Choice]) -> dict[int, list[str]]:
     lists = ", ".join(
         on_column(f"min(CASE WHEN {choice.reading.misfit} THEN {readings.TRIMMED} END, {MISFITS_KEPT})", i)
         for i, choice in choices.items()

@@ -1,0 +1,108 @@
+"""fit, load and drop."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from duckipw import store
+from duckipw.connections import connected
+from duckipw.engines.base import Progress
+from duckipw.errors import InputError
+from duckipw.request import make_request
+from duckipw.results import DuckFit, Fit
+
+Names = str | Sequence[str] | None
+
+
+def fit(
+    database: Any,
+    table: str,
+    *,
+    treatment: str,
+    covariates: Names = (),
+    outcome: Names = None,
+    treated: Any = None,
+    control: Any = None,
+    categorical: Names = None,
+    key: Names = None,
+    cluster: Names = None,
+    sample_weight: str | None = None,
+    by: Names = None,
+    method: Any = "logit",
+    estimand: str | None = None,
+    score: str | None = None,
+    trim: tuple[float, float] | None = None,
+    clip: tuple[float, float] | None = None,
+    cap: float | None = None,
+    outcome_model: Any = None,
+    missing_outcome: str | None = None,
+    seed: int = 0,
+    name: str | None = None,
+    into: str | None = None,
+    progress: Progress | None = None,
+) -> Fit:
+    """Fit the propensity model, write `ipw_score`, store the model and install the macros, in one transaction.
+
+    Args:
+        database: a DuckDB connection, the path of a database file, or a SparkSession.
+        table: as SQL would name it; with `into`, also a view or a Parquet file.
+        treatment: the column that says which arm a row is in.
+        covariates: columns, SQL expressions, `spline(x)` or `interact(a, b)`.
+        outcome: the macros' default outcomes.
+        treated: the treated value; needed unless the column is boolean or 0/1.
+        control: the reference arm; giving it allows three arms or more.
+        categorical: numeric covariates to treat as categories.
+        key: the columns that identify a row, within its group.
+        cluster: the independent unit, where it is larger than a row.
+        sample_weight: probability weights.
+        by: fit one model for each value of these columns.
+        method: 'logit', 'probit', 'entropy', 'cbps', 'ipt', 'boosting' or a scikit-learn classifier.
+        estimand: what a balancing method balances for; otherwise the macros' default.
+        score: a column of scores to use instead of fitting.
+        trim: leave out rows with scores outside (low, high), and refit.
+        clip: clamp scores to (low, high).
+        cap: cap the weights at this quantile.
+        outcome_model: 'linear', 'logit', 'boosting' or a scikit-learn estimator, for `estimator := 'aipw'`.
+        missing_outcome: the macros' default for NULL outcomes: 'zero', 'drop', or 'weight' for censoring weights.
+        seed: for the folds of learned models.
+        name: keep this fit beside the table's others.
+        into: copy the rows to this new table, and fit that.
+        progress: called with the stage, the rows done and the rows in all (0 if unknown).
+    """
+    given = {k: v for k, v in locals().items() if k not in ("database", "table", "progress")}
+    request = make_request(**given)
+    progress = progress or (lambda *_: None)
+    if spark := _spark(database):
+        return spark.fit(database, _table(table), request, progress)
+    with connected(database) as con:
+        return DuckFit(database, store.fit_table(con, _table(table), request, progress))
+
+
+def load(database: Any, table: str, name: str | None = None) -> Fit:
+    """A stored fit."""
+    if spark := _spark(database):
+        return spark.load(database, _table(table), name)
+    with connected(database, writing=False) as con:
+        return DuckFit(database, store.find_fit(con, _table(table), name))
+
+
+def drop(database: Any, table: str, name: str | None = None) -> None:
+    """Remove the named fit, or else all of the table's fits, with everything that they added."""
+    if spark := _spark(database):
+        spark.drop(database, _table(table), name)
+        return
+    with connected(database) as con:
+        store.drop_fits(con, _table(table), name)
+
+
+def _spark(database: Any) -> Any:
+    """The Spark engine if `database` is a SparkSession, told without importing pyspark."""
+    return import_module("duckipw.spark") if type(database).__module__.startswith("pyspark.") else None
+
+
+def _table(table: Any) -> str:
+    if not (isinstance(table, str) or hasattr(table, "__fspath__")):
+        raise InputError(
+            f"table must be a name, as text; got {type(table).__name__}. Register a data frame first, and pass into."
+        )
+    return str(table)

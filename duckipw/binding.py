@@ -1,0 +1,178 @@
+"""Bind a request to its table, and refuse what cannot be fitted before anything is written."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from duckipw import columns, limits
+from duckipw.columns import Column
+from duckipw.covariates import Covariates, read_covariates
+from duckipw.engines.base import Engine
+from duckipw.errors import InputError, listing
+from duckipw.model import Model, Roles, written_name
+from duckipw.profile import Profiler
+from duckipw.request import Request
+from duckipw.terms import build_design
+from duckipw.treatment import read_arms
+
+SMALLEST_SUPPLIED_SCORE = 1e-15
+
+
+def read_roles(engine: Engine, request: Request) -> tuple[Roles, Covariates, list[str]]:
+    """The columns in each role, the covariates, and the names of all columns."""
+    types = engine.columns(f"SELECT * FROM {engine.table}")
+    covariates = read_covariates(engine, types, request)
+    roles = _roles(types, request, covariates.reads)
+    _check_roles(roles, request)
+    return roles, covariates, list(types)
+
+
+def bind(engine: Engine, request: Request) -> Model:
+    roles, covariates, names = read_roles(engine, request)
+    arms = read_arms(engine, roles.treatment, request)
+    if roles.score and len(arms.labels) > 2:
+        raise InputError("score supplies the probability of one arm, so it needs two arms. Leave it out.")
+    row_id = engine.dialect.row_id(names)
+    design = build_design(Profiler(engine, arms.rows, row_id), covariates, arms if request.censored else None)
+    model = Model(request, roles, arms, design, engine.token, row_id)
+    _check_values(engine, model)
+    _check_key(engine, model)
+    model = replace(model, groups=_save_groups(engine, roles), clusters=_count_clusters(engine, roles))
+    coefficients = len(design.terms) * model.method.blocks
+    if request.parametric and model.groups * coefficients**2 > limits.MAX_STORED_CELLS:
+        raise InputError(
+            f"{model.groups:,} models of {coefficients:,} coefficients pass the limit of "
+            f"{limits.MAX_STORED_CELLS:,} on models x coefficients squared. Pool levels, or use fewer groups or arms."
+        )
+    return model
+
+
+def _roles(types: Mapping[str, str], request: Request, covariates: tuple[str, ...]) -> Roles:
+    def several(names: tuple[str, ...], role: str) -> tuple[Column, ...]:
+        return tuple(dict.fromkeys(columns.require(types, name, role) for name in names))
+
+    def optional(name: str | None, role: str) -> Column | None:
+        return columns.require(types, name, role) if name else None
+
+    return Roles(
+        treatment=columns.require(types, request.treatment, "treatment"),
+        outcomes=several(request.outcome, "outcome"),
+        by=several(request.by, "by column"),
+        key=several(request.key, "key"),
+        cluster=several(request.cluster, "cluster"),
+        sample_weight=optional(request.sample_weight, "sample_weight"),
+        score=optional(request.score, "score"),
+        covariates=several(covariates, "covariate"),
+    )
+
+
+def _check_roles(roles: Roles, request: Request) -> None:
+    for role, used in (("outcome", roles.outcomes), ("sample_weight", [roles.sample_weight]), ("score", [roles.score])):
+        for column in used:
+            if column and not column.is_number:
+                raise InputError(f"The {role} {column.name!r} is {column.type}. Use a numeric or boolean column.")
+    clashes = [
+        ([roles.treatment], roles.covariates, "The treatment {} is among the covariates. Leave it out of them."),
+        (roles.outcomes, roles.covariates, "The outcome {} is among the covariates, which would hide its effect. Leave it out of them."),
+        (roles.outcomes, [roles.treatment], "{} is both the treatment and an outcome. Name another outcome."),
+        ([roles.treatment, *roles.outcomes], roles.by, "{} cannot also define the groups. Leave it out of by."),
+        (roles.key if len(roles.key) == 1 else [], roles.covariates, "The key {} is an identifier. Leave it out of the covariates."),
+    ]  # fmt: skip
+    for these, those, message in clashes:
+        for column in these:
+            if column in those:
+                raise InputError(message.format(repr(column.name)))
+    score = written_name("score", request)
+    for column in roles.inputs:
+        if column.name.lower() == score.lower() and (column != roles.score or request.trim or request.clip):
+            raise InputError(f"The fit would both read and rewrite {score!r}. Pass name, to write another column.")
+
+
+def _check_values(engine: Engine, model: Model) -> None:
+    """Count the rows that break each rule, in one scan."""
+    roles, request = model.roles, model.request
+    rules: list[tuple[dict[str, str], str]] = []
+    if weight := roles.sample_weight:
+        bad = f"NOT coalesce(isfinite({weight.as_number}) AND {weight.as_number} >= 0, false)"
+        rules.append(
+            ({bad: "NULL, negative or not finite"}, f"The sample_weight {weight.name!r} is {{}}. Correct them.")
+        )
+    if roles.score:
+        score = roles.score.as_number
+        reasons = {
+            f"{score} IS NULL": "NULL",
+            f"isnan({score})": "NaN",
+            f"NOT isnan({score}) AND {score} NOT BETWEEN 0 AND 1": "outside 0 to 1",
+            f"least({score}, 1 - {score}) >= 0 AND least({score}, 1 - {score}) < {SMALLEST_SUPPLIED_SCORE}": "0 or 1 (to 15 digits)",
+        }  # fmt: skip
+        remedy = "A score must lie strictly between 0 and 1: correct or remove those rows."
+        rules.append((reasons, f"The score {roles.score.name!r} is invalid in {{total}} rows: {{}}. {remedy}"))
+    for column in roles.cluster:
+        remedy = "Give each such row a cluster, its own if need be."
+        rules.append(({f"{column.sql} IS NULL": "NULL"}, f"The cluster {column.name!r} is {{}}. {remedy}"))
+    for column in model.modelled_outcomes:
+        value, subject = columns.nan_as_null(column.as_number), f"The outcome {column.name!r} is {{}}."
+        rules.append(({f"isinf({value})": "infinite"}, f"{subject} Correct them."))
+        if not request.missing_outcome:
+            remedy = "To model it, pass missing_outcome='zero', 'drop' or 'weight'."
+            rules.append(({f"{value} IS NULL": "missing"}, f"{subject} {remedy}"))
+        if isinstance(request.outcome_model, str) and request.outcome_model == "logit":
+            rules.append(({f"{value} NOT BETWEEN 0 AND 1": "outside 0 to 1"}, f"{subject} Use outcome_model='linear'."))
+    for column in roles.outcomes[1:] if request.censored else ():
+        differs = f"({column.without_nan} IS NOT NULL) <> ({model.observed_sql})"
+        subject = f"Only one of the outcomes {roles.outcomes[0].name!r} and {column.name!r} is {{}}."
+        rules.append(
+            ({differs: "missing"}, f"{subject} Censoring weights serve one pattern: fit each under its own name.")
+        )
+    if not rules:
+        return
+    sums = ", ".join(f"count_if({condition})" for reasons, _ in rules for condition in reasons)
+    counts = iter(engine.rows(f"SELECT {sums} FROM {engine.table} WHERE {model.arms.sql} >= 0")[0])
+    for reasons, message in rules:
+        found = {reason: count for reason in reasons.values() if (count := next(counts))}
+        if found:
+            causes = ", ".join(f"{reason} in {count:,} rows" for reason, count in found.items())
+            raise InputError(message.replace("{total}", f"{sum(found.values()):,}").replace("{}", causes))
+
+
+def _check_key(engine: Engine, model: Model) -> None:
+    roles = model.roles
+    if not roles.key or roles.cluster:
+        return
+    identity = ", ".join(column.sql for column in roles.by + roles.key)
+    repeated = engine.rows(
+        f"""SELECT count(*), CAST({roles.key[0].sql} AS VARCHAR) FROM {engine.table}
+        GROUP BY {identity} HAVING count(*) > 1 LIMIT 1"""
+    )
+    for count, value in repeated:
+        names = listing(column.name for column in roles.key)
+        raise InputError(
+            f"The key {names} has duplicate values{' within a group' if roles.by else ''}: {value!r} is in "
+            f"{count:,} rows. If one customer has several rows, pass it as cluster instead."
+        )
+
+
+def _save_groups(engine: Engine, roles: Roles) -> int:
+    if not roles.by:
+        return 1
+    keys = ", ".join(f"by_{k}" for k in range(len(roles.by)))
+    values = ", ".join(f"{column.sql} AS by_{k}" for k, column in enumerate(roles.by))
+    engine.save_query(
+        "groups",
+        f"""SELECT CAST(row_number() OVER (ORDER BY {keys}) - 1 AS INTEGER) AS group_id, * FROM (
+            SELECT {keys}, count(*) AS n_rows FROM (SELECT {values} FROM {engine.table}) GROUP BY {keys}
+            LIMIT {limits.MAX_GROUPS + 1})""",
+    )
+    ((count,),) = engine.rows(f"SELECT count(*) FROM {engine.side('groups')}")
+    if count > limits.MAX_GROUPS:
+        raise InputError(
+            f"by={listing(column.name for column in roles.by)} makes more groups than the limit of "
+            f"{limits.MAX_GROUPS:,}. Use a coarser column, or split the table."
+        )
+    return int(count)
+
+
+def _count_clusters(engine: Engine, roles: Roles) -> int:
+    if not roles.cluster:
+        return 0
+    identity = ", ".join(column.sql for column in roles.cluster)
+    return int(engine.rows(f"SELECT count(*) FROM (SELECT DISTINCT {identity} FROM {engine.table})")[0][0])

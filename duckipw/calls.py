@@ -1,0 +1,67 @@
+"""The public macros and their arguments, declared once for SQL, Python and the command line."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from duckipw import limits
+
+
+@dataclass(frozen=True)
+class Argument:
+    default: Any
+    help: str
+    choices: tuple[str, ...] = ()
+    whole_range: tuple[int, int] | None = None
+    is_list: bool = False
+
+
+ARGUMENTS = {
+    "outcome": Argument(None, "a column or a list of columns; default: the fit's", is_list=True),
+    "estimand": Argument(
+        None, "whom the effect is for; default: the fit's, else ATT", ("att", "ate", "atu", "ato", "atm")
+    ),
+    "se": Argument(None, "how the standard error is found", ("sandwich", "bootstrap", "fixed")),
+    "level": Argument(0.95, "confidence level"),
+    "replicates": Argument(1000, "bootstrap replicates", whole_range=(2, limits.MAX_REPLICATES)),
+    "seed": Argument(0, "bootstrap seed", whole_range=(-(2**63), 2**63 - 1)),
+    "scale": Argument("difference", "how the two means are compared", ("difference", "ratio", "odds_ratio")),
+    "segment": Argument(None, "a column: one result for each of its values"),
+    "per": Argument(None, "a denominator column: the effect on sum(outcome) / sum(per)"),
+    "missing_outcome": Argument(None, "what a NULL outcome means", ("zero", "drop", "weight")),
+    "estimator": Argument(None, "aipw is doubly robust, and needs an outcome_model", ("ipw", "aipw")),
+    "across_groups": Argument(False, "pool the groups of a fit made with by", ("true", "false")),
+    "denominator": Argument("pooled", "the standard deviation in an SMD", ("pooled", "average", "treated", "control")),
+    "bins": Argument(20, "score bins", whole_range=(1, limits.MAX_BINS)),
+    "fit": Argument(None, "the name of a second fit on the table"),
+}
+
+
+@dataclass(frozen=True)
+class Macro:
+    kind: str  # its template in sql/
+    help: str
+    arguments: tuple[str, ...]
+    estimand: str | None = None  # where the name says it; 'main' is ATT, ATE and ATU
+
+
+CELLS = ("segment", "across_groups", "fit")
+OUTCOMES = ("outcome", "per", "missing_outcome", "estimator")
+EFFECT = (*OUTCOMES, "se", "level", "replicates", "seed", "scale", *CELLS)
+AUDIT = ("estimand", "outcome", "missing_outcome", *CELLS)
+
+MACROS = {
+    "att": Macro("effect", "The effect on those who were treated.", EFFECT, "att"),
+    "ate": Macro("effect", "The effect on everyone.", EFFECT, "ate"),
+    "atu": Macro("effect", "The effect on those who were not treated.", EFFECT, "atu"),
+    "ato": Macro("effect", "The effect where both arms are well represented.", EFFECT, "ato"),
+    "atm": Macro("effect", "The effect on those whom 1:1 matching would keep.", EFFECT, "atm"),
+    "effects": Macro("effect", "ATT, ATE and ATU together; for a balancing fit, its own estimand.", EFFECT, "main"),
+    "means": Macro("means", "Each arm's weighted mean.", (*OUTCOMES, "estimand", "se", "level", "replicates", "seed", *CELLS)),
+    "bootstrap": Macro("bootstrap", "The effect in each bootstrap replicate.", (*OUTCOMES, "estimand", "replicates", "seed", "scale", *CELLS)),
+    "balance": Macro("balance", "Each covariate in both arms, before and after weighting.", (*AUDIT, "denominator")),
+    "diagnostics": Macro("diagnostics", "Checks on the scores, the weights and the balance.", AUDIT),
+    "weights": Macro("weights", "The table's rows with ipw_weight.", ("estimand", "fit")),
+    "model": Macro("model", "The model's coefficients, and why any term was dropped.", ("fit",)),
+    "calibration": Macro("calibration", "Mean score against the share treated, by score bin.", ("bins", *CELLS)),
+    "overlap": Macro("overlap", "Rows and weight in each arm, by score bin.", ("estimand", "bins", *CELLS)),
+}  # fmt: skip

@@ -1,0 +1,90 @@
+"""Where things are in a DuckDB database: the user's table, and the names of what duckipw adds."""
+
+from dataclasses import dataclass
+
+import duckdb
+
+from duckipw.errors import InputError, did_you_mean
+from duckipw.quoting import identifier, literal, name_parts
+
+SCHEMA = "_ipw"
+COLUMN_MARK = "Written by duckipw. A refit replaces it and duckipw drop removes it."
+
+
+@dataclass(frozen=True)
+class TableName:
+    catalog: str
+    schema: str
+    name: str
+    is_view: bool = False
+
+    @property
+    def sql(self) -> str:
+        return identifier(self.catalog, self.schema, self.name)
+
+    @property
+    def condition(self) -> str:
+        """Picks this table from duckdb_tables(), duckdb_columns() or duckdb_indexes()."""
+        return (
+            f"database_name = {literal(self.catalog)} AND schema_name = {literal(self.schema)} "
+            f"AND table_name = {literal(self.name)}"
+        )
+
+
+def side_table(token: str, name: str) -> str:
+    return f"{SCHEMA}.fit_{token}_{name}"
+
+
+def candidate_places(con: duckdb.DuckDBPyConnection, name: str) -> list[TableName]:
+    """Where SQL would look for a table of this name, in order."""
+    *qualifiers, table = name_parts(name)
+    wanted = [f"lower({literal(part)})" for part in qualifiers]
+    searched = "(in_search_path(database_name, schema_name) OR database_name = 'temp')"
+    condition = [
+        lambda: searched,
+        lambda: (
+            f"(lower(schema_name) = {wanted[0]} AND in_search_path(database_name, 'main') "
+            f"OR lower(database_name) = {wanted[0]} AND schema_name = 'main')"
+        ),
+        lambda: f"lower(database_name) = {wanted[0]} AND lower(schema_name) = {wanted[1]}",
+    ][len(qualifiers)]()
+    places = con.execute(
+        f"""SELECT database_name, schema_name FROM duckdb_schemas()
+        WHERE {condition} AND database_name <> 'system' AND schema_name NOT IN ('pg_catalog', 'information_schema')
+        ORDER BY database_name <> 'temp', database_name <> current_database(), schema_name <> current_schema()"""
+    ).fetchall()
+    return [TableName(catalog, schema, table) for catalog, schema in places]
+
+
+def find_table(con: duckdb.DuckDBPyConnection, name: str) -> TableName | None:
+    places = candidate_places(con, name)
+    existing = _relations(con, f"lower(name) = lower({literal(name_parts(name)[-1])})")
+    for place in places:
+        for found in existing:
+            if (found.catalog, found.schema) == (place.catalog, place.schema) and same_name(found.name, place.name):
+                return found
+    return None
+
+
+def require_table(con: duckdb.DuckDBPyConnection, name: str) -> TableName:
+    if found := find_table(con, name):
+        return found
+    known = [
+        table.name if table.schema == "main" else f"{table.schema}.{table.name}"
+        for table in _relations(con, f"schema_name <> '{SCHEMA}'")
+    ]
+    raise InputError(f"There is no table named {name!r}. {did_you_mean(name, known)}")
+
+
+def same_name(one: str, other: str) -> bool:
+    """DuckDB ignores the case of ASCII letters only."""
+    return one.encode().lower() == other.encode().lower()
+
+
+def _relations(con: duckdb.DuckDBPyConnection, condition: str) -> list[TableName]:
+    rows = con.execute(
+        f"""FROM (SELECT database_name, schema_name, table_name AS name, false FROM duckdb_tables() WHERE NOT internal
+        UNION ALL SELECT database_name, schema_name, view_name, true FROM duckdb_views() WHERE NOT internal)
+        WHERE {condition}"""
+    ).fetchall()
+    return [TableName(*row) for row in rows]

@@ -1,0 +1,62 @@
+"""The operations that every engine provides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+    from duckipw.model import Model
+
+Result = TypeVar("Result")
+Progress = Callable[[str, int, int], None]  # the stage, rows done, rows in all (0 if unknown)
+
+
+class Dialect(Protocol):
+    """The few expressions that cannot be translated between engines."""
+
+    def row_id(self, columns: Sequence[str]) -> str | None:
+        """A number that tells the rows of a table with these columns apart, if the engine has one."""
+
+    def level_index(self, value: str, levels: Sequence[str]) -> str:
+        """The position from 0 of text `value` in `levels`, or NULL."""
+
+
+class Engine(Protocol):
+    """One fit's access to its table, and to the side tables that hold its model."""
+
+    table: str  # as SQL
+    token: str  # unique to this fit
+    dialect: Dialect
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        """The whole result of a small query."""
+
+    def columns(self, sql: str) -> dict[str, str]:
+        """The names and DuckDB types of a query's columns."""
+
+    def map_batches(
+        self, sql: str, work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], by_group: bool = False
+    ) -> list[Result]:
+        """Run `work` where the rows are. With `by_group`, each group_id comes whole, in one run."""
+
+    def side(self, name: str, token: str | None = None) -> str:
+        """A side table of this fit, or of an earlier one, as SQL."""
+
+    def save_query(self, name: str, sql: str) -> None:
+        """Create a side table from a query."""
+
+    def save_columns(self, name: str, columns: Mapping[str, np.ndarray | Sequence[str | None]]) -> None:
+        """Create or replace a side table from numeric arrays and lists of text."""
+
+    def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
+        """Set DOUBLE columns of the table, adding them if need be; with `joined`, on matching rows only."""
+
+    def install(self, model: Model) -> None:
+        """Make the model's templates available to `query`."""
+
+    def query(self, model: Model, kind: str) -> str:
+        """The SQL of one of the model's templates."""

@@ -1,0 +1,97 @@
+"""A fit's access to a DuckDB table."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from duckipw import macros
+from duckipw.catalog import COLUMN_MARK, TableName, side_table
+from duckipw.engines.base import Dialect, Result
+from duckipw.model import Model
+from duckipw.quoting import identifier, literal
+
+BATCH_ROWS = 32_768
+
+
+class DuckDialect:
+    def row_id(self, columns: Sequence[str]) -> str | None:
+        return None if "rowid" in map(str.lower, columns) else "rowid"
+
+    def level_index(self, value: str, levels: Sequence[str]) -> str:
+        if any("\0" in level for level in levels) or not levels:  # not to be had in an ENUM
+            return f"(list_position(CAST({literal(list(levels))} AS VARCHAR[]), {value}) - 1)"
+        return f"CAST(enum_code(TRY_CAST({value} AS ENUM({', '.join(map(literal, levels))}))) AS INTEGER)"
+
+
+class DuckEngine:
+    def __init__(self, con: duckdb.DuckDBPyConnection, name: TableName) -> None:
+        self.con, self.name, self.table = con, name, name.sql
+        self.token = secrets.token_hex(6)
+        self.dialect: Dialect = DuckDialect()
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.con.execute(sql).fetchall()
+
+    def columns(self, sql: str) -> dict[str, str]:
+        relation = self.con.sql(sql)
+        return dict(zip(relation.columns, map(str, relation.types), strict=True))
+
+    def map_batches(
+        self, sql: str, work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], by_group: bool = False
+    ) -> list[Result]:
+        with self.con.sql(sql + (" ORDER BY group_id" if by_group else "")).to_arrow_reader(BATCH_ROWS) as reader:
+            return list(work(iter(reader)))
+
+    def side(self, name: str, token: str | None = None) -> str:
+        return f"{identifier(self.name.catalog)}.{side_table(token or self.token, name)}"
+
+    def save_query(self, name: str, sql: str) -> None:
+        self.rows(f"CREATE OR REPLACE TABLE {self.side(name)} AS {sql}")
+
+    def save_columns(self, name: str, columns: Mapping[str, np.ndarray | Sequence[str | None]]) -> None:
+        view = f"_ipw_{self.token}"
+        self.con.register(view, _Stream(pa.table({key: _array(values) for key, values in columns.items()})))
+        self.save_query(name, f"FROM {view}")
+        self.con.unregister(view)
+
+    def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
+        if not values:
+            return
+        present = {name.lower() for name in self.columns(f"FROM {self.table}")}
+        for name in values:
+            if name.lower() not in present:
+                self.rows(f"ALTER TABLE {self.table} ADD COLUMN {identifier(name)} DOUBLE")
+                self.rows(f"COMMENT ON COLUMN {self.table}.{identifier(name)} IS {literal(COLUMN_MARK)}")
+        assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in values.items())
+        self.rows(f"UPDATE {self.table} SET {assignments}" + (f" FROM {joined} WHERE {on}" if joined else ""))
+
+    def install(self, model: Model) -> None:
+        self.rows(macros.create_router(model, self.name, self.dialect))
+
+    def query(self, model: Model, kind: str) -> str:
+        return macros.router_query(self.name, model.request.name, kind, "main")
+
+
+class _Stream:
+    """Hides a table's class: DuckDB would import pyarrow.dataset and pandas to scan it."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.__arrow_c_stream__ = table.__arrow_c_stream__
+
+
+def _array(values: np.ndarray | Sequence[str | None]) -> pa.Array:
+    """Built from buffers, because pa.array imports pandas, which takes longer than most fits."""
+    if isinstance(values, np.ndarray):
+        data = pa.py_buffer(np.ascontiguousarray(values))
+        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
+    encoded = [(value or "").encode() for value in values]
+    valid = np.packbits(np.array([value is not None for value in values], bool), bitorder="little")
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [pa.py_buffer(buffer) for buffer in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)

@@ -1,0 +1,36 @@
+"""The sizes past which input is refused, and the thresholds behind each status."""
+
+MAX_NUMERIC_TERMS = 1_000
+MAX_LEVELS = 5_000  # over all categorical covariates
+MAX_GROUPS = 20_000
+MAX_STORED_CELLS = 50_000_000  # groups x coefficients squared: the inverse Hessians
+MAX_ARMS = 20
+MAX_SEGMENTS = 1_000
+MAX_OUTCOMES = 500
+MAX_REPLICATES = 100_000
+MAX_BINS = 10_000
+
+MIN_ARM_ROWS = 3
+MIN_ROWS_PER_COEFFICIENT = 3
+MIN_CLUSTERS = 30
+MIN_EFFECTIVE_ROWS = 10
+MAX_WEIGHT_SHARE = 0.2
+
+# A row has no counterpart if a whole table of rows like it would be expected to put fewer than
+# this many in the other arm. A fixed cut on the score would condemn every rare treatment.
+MIN_EXPECTED_COUNTERPARTS = 0.01
+MAX_SHARE_WITHOUT_COUNTERPART = 0.02
+
+# A gap is an imbalance past SMD_BAR, unless noise explains it; past SMD_CEILING it always is.
+SMD_BAR = 0.1
+SMD_CEILING = 0.25
+SQUARE_SMD_BAR = 0.2  # a variance ratio of about 0.75 or 1.33 for a normal covariate
+SQUARE_SMD_CEILING = 0.35
+NOISE_MULTIPLE = 3.0
+
+BOOTSTRAP_BUCKETS = 4_096
+MAX_FAILED_REPLICATE_SHARE = 0.01
+
+# The variance rests on (sum of squared influences)^2 / (sum of their fourth powers) units.
+MIN_CARRYING_UNITS = 5
+EXACT_AUC_ROWS = 200_000

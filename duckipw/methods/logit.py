@@ -1,0 +1,21 @@
+"""Logistic regression; multinomial with three arms or more."""
+
+import numpy as np
+
+from duckipw.formula import total
+from duckipw.methods.base import Method, Values
+
+
+class Logit(Method):
+    def residuals(self, arm: Values, p: Values, eta: Values) -> Values:
+        return [arm[k] - p[k] for k in range(1, self.arms)]
+
+    def curvatures(self, arm: Values, p: Values, eta: Values) -> dict[tuple[int, int], np.ndarray]:
+        return {
+            (b, c): p[b + 1] * (total(p[: b + 1] + p[b + 2 :]) if b == c else -p[c + 1])
+            for b in range(self.blocks)
+            for c in range(b, self.blocks)
+        }
+
+    def loss(self, arm: Values, p: Values, eta: Values) -> np.ndarray:
+        return -total(is_in * np.log(share) for is_in, share in zip(arm, p, strict=True))

@@ -1,0 +1,90 @@
+"""Write each row's probabilities and predictions into the table."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from duckipw.formula import Sql, Value, call, choose, indicator, text, total
+from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model, level_term_sql
+from duckipw.passes import Key, Task
+from duckipw.solver import Solution
+from duckipw.stream import Stream
+
+# What a double can hold, not a clip: one minus a score must not round to 0, nor a weight's square overflow.
+SMALLEST, LARGEST = 1e-100, 1 - 2.0**-53
+
+
+def probability_values(model: Model, p: Sequence[Value]) -> dict[str, Value]:
+    """The columns that record the arms' probabilities, by stem."""
+    request, arms = model.request, model.arms
+    shares = list(p) if model.method.sums_to_one else [share / total(p) for share in p]
+    own = total(indicator(f"{arms.sql} = {arm}") * share for arm, share in enumerate(shares))
+    low, high = request.clip or (0, 1)
+    score = shares[arms.treated] if arms.treated else own
+    values = {"score": call("least", call("greatest", score, max(low, SMALLEST)), min(high, LARGEST))}
+    if not model.score_says_all:
+        values |= {f"arm_{arm}": call("greatest", share, SMALLEST) for arm, share in enumerate(p)}
+    return values
+
+
+def write_values(stream: Stream, values: Mapping[str, Value], groups: Sequence[int]) -> None:
+    """Set columns, by stem, in these groups. Rows outside the stream get NULL."""
+    engine, model = stream.engine, stream.model
+    kept = " AND ".join(map(str, stream.conditions))
+    assignments = {
+        model.written(stem): text(choose(kept, value, None) if kept else value) for stem, value in values.items()
+    }
+    joined = model.groups_sql(engine.side("groups"), stream.among(groups)) if model.roles.by else ()
+    engine.write(assignments, *joined)
+
+
+def write_solutions(
+    stream: Stream, tasks: Mapping[int, Task], solutions: Mapping[Key, Solution], groups: Sequence[int]
+) -> None:
+    model = stream.model
+    eta = _linear_predictors(stream, tasks, solutions)
+    values: dict[str, Value] = {}
+    if PROPENSITY in tasks:
+        if model.method.needs_eta:
+            write_values(stream, {"link": eta[PROPENSITY][0]}, groups)
+            eta[PROPENSITY] = [Sql(model.read("link"))]
+        values |= probability_values(model, model.method.probabilities(eta[PROPENSITY]))
+    for model_id in tasks.keys() - {PROPENSITY}:
+        outcome, arm = divmod(model_id - FIRST_OUTCOME, model.method.arms)
+        stem = "observed" if model_id == CENSORING else f"outcome_{outcome}_{arm}"
+        values[stem] = tasks[model_id].problem.method.probabilities(eta[model_id])[1]
+    write_values(stream, values, groups)
+
+
+def _linear_predictors(
+    stream: Stream, tasks: Mapping[int, Task], solutions: Mapping[Key, Solution]
+) -> dict[int, list[Value]]:
+    """Coefficients that vary by row are looked up in one flat list: (group, model's block, term)."""
+    engine, model, design = stream.engine, stream.model, stream.model.design
+    blocks = [(model_id, b) for model_id, task in tasks.items() for b in range(task.problem.method.blocks)]
+    flat = np.zeros((model.groups, len(blocks), len(design.terms)))
+    for (group, model_id), solution in solutions.items():
+        first = blocks.index((model_id, 0))
+        flat[group, first : first + len(solution.coefficients)] = solution.coefficients
+    if model.roles.by or design.categories:
+        engine.save_columns("lookup", {"position": np.arange(flat.size), "value": flat.ravel()})
+        engine.save_query(
+            "lookup", f"SELECT list(value ORDER BY position) AS coefficients FROM {engine.side('lookup')}"
+        )
+
+    def looked_up(block: int, term: object) -> Sql:
+        start = f"{stream.group} * {flat[0].size} + {block * len(design.terms) + 1}"
+        return Sql(f"list_extract((SELECT coefficients FROM {engine.side('lookup')}), {start} + {term})")
+
+    def predictor(block: int) -> Value:
+        parts: list[Value] = []
+        for j in (0, *design.numeric):
+            if j == 0 or flat[:, block, j].any():
+                coefficient = looked_up(block, j) if model.roles.by else Sql(text(float(flat[0, block, j])))
+                parts.append(coefficient * Sql(f"({design.terms[j].sql})") if j else coefficient)
+        return total(parts + [looked_up(block, level_term_sql(c, engine.dialect)) for c in design.categories])
+
+    predictors: dict[int, list[Value]] = {model_id: [] for model_id in tasks}
+    for block, (model_id, _) in enumerate(blocks):
+        predictors[model_id].append(predictor(block))
+    return predictors

@@ -1,0 +1,192 @@
+"""Newton's method on sums that someone else gathers, for every method and any number of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from duckipw.design import Design
+from duckipw.kernel import Sample, Sums, accumulate
+from duckipw.methods import Method
+
+REDUNDANT = 1e-10  # the share of a term's variance that earlier terms must leave unexplained
+SEPARATED = 60.0  # stands for the infinite coefficient of a level seen in one arm only
+MAX_STEPS = 120
+# Convergence is quadratic, so the last step, which is still taken, leaves about its square.
+LAST_STEP_IN_MEMORY = 1e-8
+LAST_STEP_STREAMED = 1e-4
+
+
+@dataclass(frozen=True)
+class Problem:
+    method: Method
+    design: Design
+    uses_arms: bool = False  # the censoring model alone has the treatment among its terms
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        return np.array([self.uses_arms or term.kind != "arm" for term in self.design.terms])
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        return np.array([term.spread for term in self.design.terms])
+
+    @cached_property
+    def indicators(self) -> np.ndarray:
+        return np.array([term.is_indicator for term in self.design.terms])
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return np.argsort([term.position for term in self.design.terms], kind="stable")
+
+
+@dataclass(frozen=True)
+class Solution:
+    coefficients: np.ndarray  # (blocks, terms)
+    free: np.ndarray  # flat indexes of the coefficients that were estimated
+    inverse: np.ndarray  # (free, free): the inverse Hessian
+    notes: np.ndarray  # (blocks, terms): why a coefficient was not estimated, else ''
+
+
+@dataclass(frozen=True)
+class Failure:
+    term: int  # the one furthest from solving its equation
+
+
+class Newton:
+    """Evaluate the sums at `point` and pass them to `advance`, until there is a `result`."""
+
+    def __init__(self, problem: Problem, start: np.ndarray, last_step: float, ridge: float = 0.0) -> None:
+        self.problem, self.point, self.last_step, self.ridge = problem, start, last_step, ridge
+        self.result: Solution | Failure | None = None
+        self._base, self._loss, self._steps = start, np.inf, 0
+        self._pinned = np.zeros(start.shape[1], bool)
+        self._gap = np.zeros(start.shape)
+
+    def advance(self, sums: Sums) -> None:
+        method = self.problem.method
+        self._steps += 1
+        if self._steps == 1 and self._pin(sums.support):
+            return
+        mass = sums.support[:, 0].sum() if not method.linear else 1.0
+        penalty = self.ridge * self.problem.spreads**2
+        loss = sums.loss + float((penalty * self.point**2).sum()) / 2 if self.ridge else sums.loss
+        # No feasible balancing problem has an objective this low.
+        if self._steps > MAX_STEPS or (method.balances and loss < -1e3 * mass):
+            self._fail()
+        elif not np.isfinite(loss) or (not method.linear and loss > self._loss + 1e-11 * mass):
+            self.point = self._base + (self.point - self._base) / 3
+        else:
+            self._base, self._loss = self.point, loss
+            self._step(sums, penalty, mass)
+
+    def _pin(self, support: np.ndarray) -> bool:
+        """Send the coefficients of levels seen in one arm only to their limit, which saves 30 passes."""
+        method = self.problem.method
+        if self.ridge or method.balances or method.linear or method.arms > 2:
+            return False
+        present = support != 0
+        self._pinned = self.problem.indicators & self.problem.allowed & (present[0] != present[1])
+        self.point = self._base = np.where(self._pinned, np.where(present[1], SEPARATED, -SEPARATED), self.point)
+        return bool(self._pinned.any())
+
+    def _step(self, sums: Sums, penalty: np.ndarray, mass: float) -> None:
+        spreads, hessian = self.problem.spreads, sums.hessian()
+        gradient = sums.gradient - penalty * self.point
+        free, notes = self._estimable(hessian, sums.support)
+        kept = hessian[np.ix_(free, free)]
+        kept.flat[:: len(free) + 1] += penalty[free % len(penalty)]
+        scale = 1 / np.sqrt(kept.diagonal())
+        kept *= scale * scale[:, None]
+        step = np.zeros(self.point.shape)
+        step.flat[free] = scale * np.linalg.solve(kept, scale * gradient.flat[free])
+
+        size = float(np.abs(step * spreads).max())
+        # Where an arm has none of a term, no reweighting of that arm can mend it.
+        self._gap = np.abs(gradient) / (spreads * mass) * np.where(notes == "unsupported", 1e3, 1)
+        if self.problem.method.linear:
+            done = self._steps > 1 or self.last_step > LAST_STEP_IN_MEMORY
+        else:
+            # Under separation the steps never shrink, but what they gain does.
+            done = size < self.last_step or float((step * gradient).sum()) < 1e-16 * mass
+            reach = 5 + float(np.abs(self.point * spreads)[:, ~self._pinned].max())
+            step *= min(1.0, reach / size) if size else 0
+        self.point = self.point + step
+        if not done:
+            return
+        left = np.abs(gradient - (hessian @ step.ravel()).reshape(step.shape)) / (spreads * mass)
+        if self.problem.method.balances and not self.ridge and left[:, self.problem.allowed].max() > 1e-7:
+            self._fail()
+            return
+        notes[(notes != "") & (notes != "reference") & (self.point != 0)] = "separated"
+        notes[notes == "unsupported"] = "constant"
+        self.result = Solution(self.point, free, np.linalg.inv(kept) * scale * scale[:, None], notes)
+
+    def _fail(self) -> None:
+        gap = self._gap.max(axis=0) * self.problem.allowed
+        self.result = Failure(int(gap[1:].argmax()) + 1 if len(gap) > 1 else 0)
+
+    def _estimable(self, hessian: np.ndarray, support: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients that the rows can tell apart, and why the others are left as they are."""
+        problem, (blocks, terms) = self.problem, self.point.shape
+        flat = (hessian.diagonal().reshape(blocks, terms) <= 0) | self._pinned
+        notes = np.full((blocks, terms), "", object)
+        notes[flat] = "constant"
+        notes[flat & support.any(axis=0)] = "unsupported"
+        notes[:, ~problem.allowed] = "unused"
+        for category in problem.design.categories:
+            for levels in notes[:, category.first : category.terms.stop]:
+                levels[np.flatnonzero(levels == "")[:1]] = "reference"
+        ordered = (np.arange(blocks)[:, None] * terms + problem.order).ravel()
+        candidates = ordered[notes.flat[ordered] == ""]
+        independent = _independent(hessian[np.ix_(candidates, candidates)])
+        notes.flat[candidates[~independent]] = "redundant"
+        return candidates[independent], notes
+
+
+def _independent(gram: np.ndarray) -> np.ndarray:
+    """Which columns add something to those before them: a Cholesky factorisation that skips the rest."""
+    scale = 1 / np.sqrt(gram.diagonal())
+    gram *= scale * scale[:, None]
+    try:
+        if (np.linalg.cholesky(gram).diagonal() ** 2 > REDUNDANT).all():
+            return np.ones(len(gram), bool)
+    except np.linalg.LinAlgError:
+        pass
+    factor = np.zeros_like(gram)
+    for j in range(len(gram)):
+        rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
+        if rest[0] > REDUNDANT:
+            factor[j:, j] = rest / np.sqrt(rest[0])
+    return factor.diagonal() > 0
+
+
+def cold_start(problem: Problem, sample: Sample) -> np.ndarray:
+    shares = np.array([column @ sample.weight for column in sample.response]) / (sample.weight.sum() or 1)
+    start = np.zeros((problem.method.blocks, len(problem.design.terms)))
+    start[:, 0] = problem.method.start(shares if problem.method.linear else shares.clip(1e-16, 1 - 1e-16))
+    return start
+
+
+def solve(problem: Problem, sample: Sample) -> Solution | Failure:
+    """The answer on rows that are all in memory."""
+    return _run(Newton(problem, cold_start(problem, sample), LAST_STEP_IN_MEMORY), sample)
+
+
+def warm_start(problem: Problem, sample: Sample) -> np.ndarray:
+    """A point near the answer on all rows, from a weighted sample of them.
+
+    A slight ridge holds back levels that only the sample separates.
+    """
+    start = cold_start(problem, sample)
+    ridge = 0.0 if problem.method.linear or not len(sample.weight) else 0.25 * float(sample.weight.min())
+    result = _run(Newton(problem, start, 2e-2, ridge), sample)
+    return result.coefficients if isinstance(result, Solution) else start
+
+
+def _run(newton: Newton, sample: Sample) -> Solution | Failure:
+    while newton.result is None:
+        sums = Sums.zero(newton.problem.method, newton.point.shape[1])
+        accumulate(sums, newton.problem.method, newton.point, sample)
+        newton.advance(sums)
+    return newton.result

@@ -1,0 +1,57 @@
+-- ipw_att, ipw_ate, ipw_atu, ipw_ato, ipw_atm and ipw_effects.
+{% from "parts.sql" import cell_columns, join_groups, from_scale %}
+, intervals AS (
+    SELECT *, {{ normal_tail("distance") }} * 2 AS p_value
+    FROM (
+        SELECT *,
+            effect * if_estimated AS point,
+            (effect - z * effect_error) * if_bounded AS low,
+            (effect + z * effect_error) * if_bounded AS high,
+            least(abs(effect) / greatest(effect_error, 1e-300), 40) * if_bounded AS distance,
+            -- A lift is a share of the control mean, and says nothing unless that is positive.
+            CASE WHEN mean_control > 0 THEN mean_treated / mean_control * if_estimated END AS ratio,
+            CASE WHEN '$scale' = 'difference' AND estimand NOT IN ('ATO', 'ATM')
+--if has_per
+                AND false
+--end
+            THEN target_size END AS population
+        FROM results
+    )
+),
+ranked AS (
+    SELECT *, p_value * (count(p_value) OVER () + 1 - row_number() OVER (ORDER BY p_value NULLS LAST)) AS stepped
+    FROM intervals
+)
+SELECT {{ cell_columns() }}
+    estimand,
+    outcome,
+    {{ from_scale("point") }} AS estimate,
+    effect_error * if_bounded AS std_error,
+    {{ from_scale("low") }} AS ci_low,
+    {{ from_scale("high") }} AS ci_high,
+    p_value,
+    status,
+    mean_treated * if_estimated AS mean_treated,
+    mean_control * if_estimated AS mean_control,
+    naive_difference,
+    ratio - 1 AS lift,
+    ratio * exp(-z * log_ratio_error * if_bounded) - 1 AS lift_ci_low,
+    ratio * exp(z * log_ratio_error * if_bounded) - 1 AS lift_ci_high,
+    point * population AS total,
+    low * population AS total_ci_low,
+    high * population AS total_ci_high,
+    n_treated,
+    n_control,
+    n_excluded,
+    ess_treated,
+    ess_control,
+    max_abs_smd,
+    '$se_method' AS se_method,
+    message,
+    treated,
+    control,
+    -- Holm's step-down adjustment, over all rows of this call.
+    least(1, max(stepped) OVER (ORDER BY p_value NULLS LAST)) * if_bounded AS p_adjusted
+FROM ranked
+{{ join_groups() }}
+ORDER BY cell_group, cell_segment, question_id % 1000, question_id, contrast

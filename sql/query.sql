@@ -1,0 +1,60 @@
+-- Every query is these steps, each reading those before it, and then one final SELECT.
+-- Jinja fills in what the fit decides. Directives and slots (see duckipw/slots.py) wait for the call.
+WITH source AS NOT MATERIALIZED ({% include "steps/source.sql" %}),
+units AS NOT MATERIALIZED ({% include "steps/units.sql" %}),
+fingerprints AS ({% include "steps/fingerprints.sql" %}),
+guard AS MATERIALIZED ({% include "steps/guard.sql" %}),
+contrasts AS ({% include "steps/contrasts.sql" %}),
+questions AS MATERIALIZED ({% include "steps/questions.sql" %}),
+weightings AS ({% include "steps/weightings.sql" %})
+--if live and audits or at_fit
+, arm_sums AS MATERIALIZED (
+--if live or is_store_arm_sums
+{% include "steps/arm_sums.sql" %}
+--else
+SELECT * FROM {{ stored.arm_sums }}
+--end
+),
+totals AS ({% include "steps/totals.sql" %}),
+comparisons AS (
+--if is_store_verdicts
+SELECT * FROM {{ stored.comparisons }}
+--else
+{% include "steps/comparisons.sql" %}
+--end
+),
+verdicts AS ({% include "steps/verdicts.sql" %})
+--else
+, comparisons AS (SELECT * FROM {{ stored.comparisons }}),
+verdicts AS (SELECT * FROM {{ stored.verdicts }})
+--end
+--if estimates
+, cells AS MATERIALIZED ({% include "steps/cells.sql" %}),
+{% if pairs %}
+--if fit_aware
+gradients AS ({% include "steps/gradients.sql" %}),
+directions AS ({% include "steps/directions.sql" %}),
+--end
+{% endif %}
+influence AS ({% include "steps/influence.sql" %}),
+--if resamples
+replicates AS ({% include "steps/replicates.sql" %}),
+--end
+errors AS ({% include "steps/errors.sql" %}),
+results AS ({% include "steps/results.sql" %})
+--end
+{% for name in finals %}
+--if is_{{ name }}
+{% include name ~ ".sql" %}
+--end
+{% endfor %}
+{% for name in ["fingerprints", "arm_sums", "comparisons", "verdicts"] %}
+--if is_store_{{ name }}
+SELECT * FROM {{ name }}
+--end
+{% endfor %}
+{% if capped %}
+--if is_store_caps
+{% include "steps/caps.sql" %}
+--end
+{% endif %}

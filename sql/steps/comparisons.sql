@@ -1,0 +1,77 @@
+-- Each term in a treated arm beside the control, before and after weighting. A term's missing values are left
+-- out of its means, and have a term of their own.
+{% from "parts.sql" import same_cell %}
+WITH sums AS (
+    SELECT weighting_id, estimand, focal, totals.cell_group, totals.cell_segment, totals.arm, terms.*,
+        totals.n_used, keep, tilt, weight_sum, totals.plain_1[1] AS plain_sum,
+        totals.plain_squared / nullif(totals.plain_1[1] * totals.plain_1[1], 0) AS plain_spread,
+        weight_squared / nullif(weight_sum * weight_sum, 0) AS weight_spread,
+        totals.plain_1[1] - coalesce(totals.plain_1[missing_term + 1], 0) AS plain_0,
+        totals.tilted_1[1] - coalesce(totals.tilted_1[missing_term + 1], 0) AS tilted_0,
+        {% for side in ["plain", "tilted"] %}
+        coalesce(totals.{{ side }}_1[term + 1], {{ "levels.level_" ~ side ~ ", " if categories else "" }}0) AS {{ side }}_1,
+        coalesce(totals.{{ side }}_2[term + 1], 0) AS {{ side }}_2,
+        {% endfor %}
+        coalesce(totals.tilted_4[term + 1], 0) AS tilted_4
+    FROM totals
+    CROSS JOIN (SELECT * FROM {{ stored.terms }} WHERE shown = 1) AS terms
+    {% if categories %}
+    LEFT JOIN arm_sums AS levels ON levels.tilt_id = totals.tilt_id AND levels.arm = totals.arm
+        AND levels.level_term = term AND {{ same_cell("levels", "totals") }}
+    {% endif %}
+    WHERE totals.arm >= 0
+),
+means AS (
+    SELECT *,
+        plain_1 / nullif(plain_0, 0) AS mean_before,
+        plain_2 / nullif(plain_0, 0) AS square_before,
+        (keep * plain_1 + tilt * tilted_1) / nullif(keep * plain_0 + tilt * tilted_0, 0) AS mean_after,
+        (keep * plain_2 + tilt * tilted_2) / nullif(keep * plain_0 + tilt * tilted_0, 0) AS square_after
+    FROM sums
+),
+moments AS (
+    SELECT *,
+        {% for time, side, spread in [["before", "plain_0", "plain_spread * plain_sum"], ["after", "(keep * plain_0 + tilt * tilted_0)", "weight_spread * weight_sum"]] %}
+        greatest(0, CASE kind
+            WHEN 'continuous' THEN (square_{{ time }} - mean_{{ time }} * mean_{{ time }}) / nullif(1 - {{ spread }} / nullif({{ side }}, 0), 0)
+            ELSE mean_{{ time }} * (high - mean_{{ time }})
+        END) AS variance_{{ time }},
+        {% endfor %}
+        (keep * sqrt(plain_spread * kurtosis) * plain_sum * square_before + tilt * sqrt(tilted_4)) / nullif(weight_sum, 0) AS square_noise
+    FROM means
+),
+pairs AS (
+    SELECT one.weighting_id, one.estimand, one.cell_group, one.cell_segment, one.arm AS contrast,
+        one.term, one.position, one.covariate, one.level, one.kind, one.centre, one.factor, one.high, one.kurtosis,
+        {% for side, source in [["treated", "one"], ["control", "other"]] %}
+        {{ source }}.n_used AS n_{{ side }},
+        {% for name in ["mean_before", "mean_after", "variance_before", "variance_after"] %}
+        {{ source }}.{{ name }} AS {{ side }}_{{ name }},
+        {% endfor %}
+        {% endfor %}
+        ((one.n_used - 1) * one.variance_before + (other.n_used - 1) * other.variance_before)
+            / nullif(one.n_used + other.n_used - 2, 0) AS pooled_variance,
+        -- Rounding leaves a trace of variance in a term that is constant in this cell.
+        1e-11 * greatest(one.mean_before * one.mean_before, other.mean_before * other.mean_before) AS negligible,
+        sqrt(one.variance_after * one.weight_spread + other.variance_after * other.weight_spread) AS mean_noise,
+        sqrt(one.square_noise * one.square_noise + other.square_noise * other.square_noise) AS square_noise
+    FROM moments AS one
+    JOIN moments AS other ON other.arm = 0 AND other.weighting_id = one.weighting_id AND other.term = one.term
+        AND {{ same_cell("one", "other") }}
+    WHERE one.arm > 0 AND one.focal IN (0, one.arm) AND (one.kind <> 'level' OR one.plain_1 + other.plain_1 > 0)
+),
+scaled AS (
+    -- A term that is constant in each arm is measured by half the gap between them.
+    SELECT *, CASE
+        WHEN pooled_variance > negligible THEN sqrt(pooled_variance)
+        WHEN pow(treated_mean_before - control_mean_before, 2) > negligible THEN abs(treated_mean_before - control_mean_before) / 2
+    END AS sd
+    FROM pairs
+)
+SELECT *,
+    coalesce((treated_mean_after - control_mean_after) / sd, 0) AS smd,
+    least(greatest({{ limits.SMD_BAR }}, {{ limits.NOISE_MULTIPLE }} * mean_noise / sd), {{ limits.SMD_CEILING }}) AS smd_limit,
+    -- The SMD of the squared distance from the mean, whose standard deviation is sd^2 sqrt(kurtosis - 1).
+    CASE WHEN kind = 'continuous' THEN (treated_variance_after - control_variance_after) / (sd * sd * sqrt(kurtosis - 1)) END AS square_smd,
+    least(greatest({{ limits.SQUARE_SMD_BAR }}, {{ limits.NOISE_MULTIPLE }} * square_noise / (sd * sd * sqrt(kurtosis - 1))), {{ limits.SQUARE_SMD_CEILING }}) AS square_limit
+FROM scaled

@@ -1,0 +1,49 @@
+-- How each arm's mean moves with each coefficient. A pair is one arm and one block of coefficients.
+{% from "parts.sql" import contributions, in_cell %}
+WITH cell_pairs AS (
+    SELECT *, CASE pair
+        {% for pair in pairs %}
+        WHEN {{ pair.index }} THEN {{ pair.model }}
+        {% endfor %}
+    END AS model_id
+    FROM cells CROSS JOIN (VALUES (-1, 0)
+        {% for pair in pairs %}
+--if {{ pair.flag }}
+        , ({{ pair.index }}, {{ pair.block }})
+--end
+        {% endfor %}
+    ) AS listed (pair, block)
+    WHERE pair >= 0
+),
+slopes AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT *, CASE pair WHEN -1 THEN 0
+            {% for pair in pairs %}
+--if {{ pair.flag }}
+            WHEN {{ pair.index }} THEN {{ pair.slope }}
+--end
+            {% endfor %}
+        END AS slope
+        FROM ({{ contributions("cell_pairs", in_cell()) }})
+    )
+    WHERE slope <> 0
+),
+sums AS (
+    SELECT cell_id, group_id, pair, term, sums[term + 1] AS gradient
+    FROM (
+        SELECT cell_id, group_id, pair, [sum(slope){% for term in numeric %}, sum(slope * x_{{ term.j }}){% endfor %}] AS sums
+        FROM slopes
+        GROUP BY 1, 2, 3
+    )
+    CROSS JOIN (SELECT unnest(range({{ numeric | length + 1 }})) AS term)
+    {% if categories %}
+    UNION ALL
+    SELECT cell_id, group_id, pair,
+        CASE category{% for category in categories %} WHEN {{ loop.index0 }} THEN level_{{ loop.index0 }}{% endfor %} END AS term,
+        sum(slope)
+    FROM slopes
+    CROSS JOIN (VALUES {% for category in categories %}({{ loop.index0 }}){{ "" if loop.last else ", " }}{% endfor %}) AS categories (category)
+    GROUP BY 1, 2, 3, 4
+    {% endif %}
+)
+SELECT sums.*, model_id, block FROM sums JOIN cell_pairs USING (cell_id, pair)

@@ -1,0 +1,67 @@
+-- Each contrast on the scale asked for, with its standard error by the delta method, and its final status.
+{% from "parts.sql" import same_cell, on_scale %}
+{% macro delta(treated, control) -%}
+sqrt(greatest(0, variance_treated / pow({{ treated }}, 2) + variance_control / pow({{ control }}, 2) - 2 * covariance / ({{ treated }} * {{ control }})))
+{%- endmacro %}
+WITH critical AS (
+--if usual_level
+    SELECT 1.959963984540054e0 AS z
+--else
+    -- A rough normal quantile, then a third-order correction from the exact tail.
+    SELECT x + miss * (1 + miss * (x / 2 + miss * (2 * x * x + 1) / 6)) AS z
+    FROM (
+        SELECT x, ({{ normal_tail("x") }} - tail) * sqrt(2 * pi()) * exp(x * x / 2) AS miss
+        FROM (
+            SELECT tail, abs(t - (2.515517 + t * (0.802853 + t * 0.010328)) / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))) AS x
+            FROM (SELECT tail, sqrt(-2 * ln(tail)) AS t FROM (SELECT (1 - CAST('$level' AS DOUBLE)) / 2 AS tail))
+        )
+    )
+--end
+),
+compared AS (
+    SELECT question_id, verdicts.cell_group, verdicts.cell_segment, verdicts.contrast, questions.estimand, focal, outcome,
+        treated, control, verdict, reasons, n_treated, n_control, n_excluded, ess_treated, ess_control, max_abs_smd,
+        target_size, cell_id, mean_treated, mean_control, centre_treated, centre_control, naive_difference,
+        variance_treated, variance_control, carrying_units, skewness, failed_replicates, z,
+        {{ on_scale("mean_treated", "mean_control", "difference") }} AS effect,
+        CASE '$scale'
+            WHEN 'difference' THEN {{ delta("1", "1") }}
+            WHEN 'ratio' THEN {{ delta("nullif(mean_treated, 0)", "nullif(mean_control, 0)") }}
+            ELSE {{ delta("nullif(mean_treated * (1 - mean_treated), 0)", "nullif(mean_control * (1 - mean_control), 0)") }}
+        END AS effect_error,
+        CASE WHEN least(mean_treated, mean_control) > 0 THEN {{ delta("mean_treated", "mean_control") }} END AS log_ratio_error,
+        failed_replicates > {{ limits.MAX_FAILED_REPLICATE_SHARE }} * $replicates AS withheld
+    FROM questions
+    JOIN verdicts USING (weighting_id)
+    LEFT JOIN (SELECT * EXCLUDE (question_id), question_id AS answered FROM errors) AS errors
+        ON answered = question_id AND errors.contrast = verdicts.contrast AND {{ same_cell("errors", "verdicts") }}
+    CROSS JOIN critical
+),
+judged AS (
+    SELECT *, CASE
+        WHEN verdict NOT IN ('ok', 'imbalanced', 'weak_overlap') THEN verdict
+        WHEN NOT coalesce(isfinite(effect + effect_error), false) THEN 'failed'
+        WHEN verdict = 'ok' AND (withheld OR carrying_units < {{ limits.MIN_CARRYING_UNITS }}) THEN 'weak_overlap'
+        ELSE verdict
+    END AS status
+    FROM compared
+)
+SELECT *,
+    CASE WHEN status IN ('ok', 'imbalanced', 'weak_overlap') THEN 1 END AS if_estimated,
+    CASE WHEN status IN ('ok', 'imbalanced', 'weak_overlap') AND NOT withheld THEN 1 END AS if_bounded,
+    CASE
+        WHEN status = 'failed' AND verdict <> 'failed' THEN CASE
+            WHEN mean_treated + mean_control IS NULL THEN 'The weights or the per column sum to zero in an arm, so it has no mean. Add rows, or use another column.'
+            WHEN effect IS NULL THEN 'A ratio needs both means above 0, and an odds ratio below 1 too. Use scale := ''difference''.'
+            ELSE 'The sums overflow. Rescale the outcome, or refit with trim.'
+        END
+        WHEN status NOT IN ('ok', 'imbalanced', 'weak_overlap') THEN reasons
+        ELSE concat_ws(' ',
+            CASE WHEN status = 'ok' THEN 'The arms overlap, and are balanced on the measured covariates.' END,
+            nullif(reasons, ''),
+            CASE WHEN carrying_units < {{ limits.MIN_CARRYING_UNITS }} THEN concat('A few {{ "clusters" if clustered else "rows" }} carry the result (about ',
+                CAST(round(carrying_units) AS INTEGER), '), so the interval is less sure than its level says. ipw_influence lists them; check them, cap the outcome, or add rows.') END,
+            CASE WHEN failed_replicates > 0 THEN concat(failed_replicates, ' of $replicates bootstrap replicates failed, for lack of rows in an arm',
+                CASE WHEN withheld THEN ', so the interval is withheld. Add rows' END, '.') END)
+    END AS message
+FROM judged

@@ -1,0 +1,128 @@
+-- Whether each contrast in each cell can be trusted, whatever the outcome, and if not, why and what to do.
+{% from "parts.sql" import same_cell %}
+WITH arms AS (
+    SELECT weighting_id, estimand, cell_group, cell_segment, contrast, treated, control,
+        {% for side, test in [["treated", "arm = contrast"], ["control", "arm = 0"]] %}
+        CAST(sum(CASE WHEN {{ test }} THEN {{ "CASE n_scored WHEN 0 THEN n_rows ELSE n_used END" if not trimmed else "n_used" }} ELSE 0 END) AS BIGINT) AS n_{{ side }},
+        max(CASE WHEN {{ test }} THEN weight_sum * weight_sum / nullif(weight_squared, 0) END) AS ess_{{ side }},
+        max(CASE WHEN {{ test }} THEN weight_largest / nullif(weight_sum, 0) END) AS largest_share_{{ side }},
+        sum(CASE WHEN {{ test }} THEN n_rows - n_scored ELSE 0 END) AS n_unscored_{{ side }},
+        sum(CASE WHEN {{ test }} THEN n_clipped END) AS n_clipped_{{ side }},
+        sum(CASE WHEN {{ test }} THEN n_capped END) AS n_capped_{{ side }},
+        sum(CASE WHEN {{ test }} THEN n_clusters END) AS n_clusters_{{ side }},
+        max(CASE WHEN {{ test }} THEN stranded_size > 0 END) AS has_stranded_{{ side }},
+        {% endfor %}
+        sum(CASE WHEN arm = -1 THEN n_rows ELSE 0 END) AS n_no_treatment,
+        sum(CASE WHEN arm >= 0 THEN n_scored - n_used ELSE 0 END) AS n_no_outcome,
+        CAST(sum(CASE WHEN arm < 0 OR n_scored > 0{{ " OR true" if trimmed else "" }} THEN n_rows - n_used ELSE 0 END) AS BIGINT) AS n_excluded,
+        max(CASE WHEN arm = -2 THEN n_clusters END) AS n_clusters,
+        sum(target_size) AS target_size,
+        sum(CASE WHEN stranded_size > 0 AND estimand NOT IN ('ATO', 'ATM') THEN n_stranded ELSE 0 END) AS n_stranded,
+        coalesce(sum(stranded_size) / nullif(sum(target_size), 0), 0) AS stranded_share
+    FROM totals JOIN contrasts ON focal IN (0, contrast)
+    GROUP BY 1, 2, 3, 4, 5, 6, 7
+),
+named AS (
+    SELECT *, concat(covariate, ' = ' || level) AS name,
+        {% for side, other in [["treated", "control"], ["control", "treated"]] %}
+        -- A level, or one value of a flag, that this arm has and the other lacks.
+        CASE WHEN kind <> 'continuous' AND high > 0 AND abs({{ other }}_mean_before - {{ side }}_mean_before) > 1e-12 * high
+            AND least({{ other }}_mean_before, high - {{ other }}_mean_before) < 1e-13 * high
+            THEN round(n_{{ side }} * abs({{ side }}_mean_before - {{ other }}_mean_before) / high) END AS only_{{ side }},
+        CASE WHEN {{ other }}_mean_before < high / 2
+            THEN concat(covariate, ' = ', coalesce(level, regexp_replace(CAST(centre + high / factor AS VARCHAR), '[.]0$', '')))
+            ELSE concat(covariate, coalesce(' <> ' || level, ' = ' || regexp_replace(CAST(centre AS VARCHAR), '[.]0$', '')))
+        END AS only_{{ side }}_name{{ "" if loop.last else "," }}
+        {% endfor %}
+    FROM comparisons
+),
+worst AS (
+    SELECT weighting_id, cell_group, cell_segment, contrast,
+        max(abs(smd)) AS max_abs_smd,
+        max(abs(square_smd)) AS max_abs_square_smd,
+        count_if(abs(smd) > smd_limit) AS n_uneven,
+        count_if(abs(square_smd) > square_limit) AS n_uneven_squares,
+        max_by(smd_limit, abs(smd)) AS smd_limit,
+        max_by(square_limit, abs(square_smd)) AS square_limit,
+        max_by(concat(name, ' (SMD ', round(smd, 2), ')'), CASE WHEN abs(smd) > smd_limit THEN abs(smd) END) AS uneven,
+        max_by(concat(covariate, ' (variance ratio ', round(treated_variance_after / nullif(control_variance_after, 0), 2),
+            '), which equal means do not mend. Refit with spline(', covariate, ') among the covariates, or with more spline terms.'),
+            CASE WHEN abs(square_smd) > square_limit THEN abs(square_smd) END) AS uneven_square,
+        max_by(name, abs(treated_mean_before - control_mean_before) / sd) AS most_different,
+        {% for side in ["treated", "control"] %}
+        max_by(concat('all ', CAST(only_{{ side }} AS BIGINT), ' rows with ', only_{{ side }}_name, ' are {{ "treated" if side == "treated" else "controls" }}'), only_{{ side }}) AS only_{{ side }}{{ "" if loop.last else "," }}
+        {% endfor %}
+    FROM named
+    GROUP BY 1, 2, 3, 4
+),
+problems AS (
+    SELECT arms.*, coalesce(max_abs_smd, 0) AS max_abs_smd, max_abs_square_smd, smd_limit, square_limit,
+        n_uneven, n_uneven_squares, failures.status AS fit_status, failures.message AS fit_problem,
+        CASE WHEN least(n_treated, n_control) < {{ limits.MIN_ARM_ROWS }}
+            THEN concat('There are ', n_treated, ' treated rows and ', n_control, ' controls, and each arm needs at least {{ limits.MIN_ARM_ROWS }}. Add rows, or pool these with others.')
+        {% if clustered %}
+            WHEN least(n_clusters_treated, n_clusters_control) < {{ limits.MIN_ARM_ROWS }}
+            THEN concat('An arm has only ', least(n_clusters_treated, n_clusters_control), ' clusters, and each needs at least {{ limits.MIN_ARM_ROWS }}. Add clusters, or use a finer unit.')
+        {% endif %}
+        END AS size_problem,
+        CASE WHEN n_stranded > 0 OR stranded_share > {{ limits.MAX_SHARE_WITHOUT_COUNTERPART }} THEN concat(
+            CASE WHEN n_stranded > 0 THEN concat(CAST(n_stranded AS BIGINT), ' rows (', round(100 * stranded_share, 2), '% of the target population)') ELSE 'The rows' END,
+            ' have no counterpart in the other arm: ',
+            coalesce(
+                nullif(concat_ws(', and ', CASE WHEN has_stranded_treated THEN only_treated END, CASE WHEN has_stranded_control THEN only_control END), ''),
+                'the arms are separated, most of all by ' || most_different, 'their scores are extreme'),
+            '. Leave those rows out or refit with trim, or ask for the ATO.')
+        END AS overlap_problem,
+        nullif(concat_ws(' ',
+            'The weights leave the arms unequal in ' || uneven || CASE WHEN n_uneven > 1 THEN concat(' and ', n_uneven - 1, ' more') ELSE '' END ||
+--if segmented
+            '. Refit with the segment column in by, or in interact(...) among the covariates.',
+--else
+            {% if balancing %}
+            '. Refit on the rows that remain, without cap or dropped outcomes.',
+            {% else %}
+            '. Refit with method=''entropy'' to balance the means exactly, or add spline(...) or interact(...) terms.',
+            {% endif %}
+--end
+            'The arms differ in the spread of ' || uneven_square), '') AS balance_problem,
+        CASE WHEN least(ess_treated, ess_control) < {{ limits.MIN_EFFECTIVE_ROWS }} OR greatest(largest_share_treated, largest_share_control) > {{ limits.MAX_WEIGHT_SHARE }}
+            THEN concat('An arm rests on few rows: its effective size is ', round(least(ess_treated, ess_control), 1), ', and one row has ',
+                round(100 * greatest(largest_share_treated, largest_share_control), 1), '% of its weight. Add rows, refit with trim or cap, or ask for the ATO.')
+        END AS weight_problem,
+        CASE WHEN n_clusters < {{ limits.MIN_CLUSTERS }}
+            THEN concat('With only ', n_clusters, ' clusters (under {{ limits.MIN_CLUSTERS }}) the interval is too narrow. Add clusters, or use a finer unit.')
+        END AS cluster_problem
+    FROM arms
+    LEFT JOIN worst ON worst.weighting_id = arms.weighting_id AND worst.contrast = arms.contrast AND {{ same_cell("worst", "arms") }}
+    LEFT JOIN {{ stored.failures }} AS failures ON failures.group_id = arms.cell_group
+--if across
+        AND false
+--end
+)
+SELECT *,
+    CASE
+        WHEN fit_status IS NOT NULL THEN fit_status
+        WHEN size_problem IS NOT NULL THEN 'too_few_rows'
+        WHEN stranded_share > {{ limits.MAX_SHARE_WITHOUT_COUNTERPART }} THEN 'no_overlap'
+        WHEN overlap_problem IS NOT NULL THEN 'weak_overlap'
+        WHEN balance_problem IS NOT NULL THEN 'imbalanced'
+        WHEN coalesce(weight_problem, cluster_problem) IS NOT NULL THEN 'weak_overlap'
+        ELSE 'ok'
+    END AS verdict,
+    coalesce(fit_problem, size_problem, concat_ws(' ',
+        overlap_problem,
+        CASE WHEN stranded_share <= {{ limits.MAX_SHARE_WITHOUT_COUNTERPART }} THEN nullif(concat_ws(' ', balance_problem, weight_problem, cluster_problem), '') END,
+        {% if trimmed %}
+        concat('Trimming changed the population: this is the effect on rows with scores from ', {{ trimmed }}, ', without ',
+            n_unscored_treated, ' treated rows and ', n_unscored_control, ' controls.'),
+        {% else %}
+        CASE WHEN n_unscored_treated + n_unscored_control > 0
+            THEN concat(n_unscored_treated + n_unscored_control, ' rows of groups that could not be fitted are left out.') END,
+        {% endif %}
+        {% for name, verb in [["clipped", "Scores were clipped"], ["capped", "Weights were capped"]] if (clipped if name == "clipped" else capped) %}
+        concat('{{ verb }} in ', CAST(n_{{ name }}_treated AS BIGINT), ' treated rows and ', CAST(n_{{ name }}_control AS BIGINT), ' controls.'),
+        {% endfor %}
+        CASE WHEN n_no_treatment > 0 THEN concat(n_no_treatment, ' rows have no treatment value and are left out.') END,
+        CASE WHEN n_no_outcome > 0 THEN concat(n_no_outcome, ' rows have no outcome or no sampling weight and are {{ "weighted for" if censoring else "left out" }}.') END
+    )) AS reasons
+FROM problems
