@@ -1,0 +1,126 @@
+"""Plots of the effects. Each outcome and contrast has a panel, as outcomes seldom share a unit."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from duckipw.errors import InputError
+from duckipw.report import canvas, wording
+from duckipw.report.audit_plots import Drawn
+from duckipw.report.findings import Findings, Row, attempt, grouped
+
+MOST_LABELLED_CELLS = 30
+MOST_RANKED_CELLS = 200
+MOST_PANELS = 12
+MOST_TALL_PANELS = 4
+SCALES = {"difference": "Effect", "ratio": "Ratio", "odds_ratio": "Odds ratio"}
+
+
+def forest(findings: Findings) -> Drawn:
+    questions = grouped(findings.breakdown(findings.effect_macro), "outcome", "treated")
+    pooled = attempt(lambda: {"rows": findings.effects()}).get("rows", []) if findings.cell_names else []
+    overall = grouped(pooled, "outcome", "treated")
+    cells = max(map(len, questions.values()))
+    ranked = cells > MOST_LABELLED_CELLS
+    shown = list(questions)[: MOST_PANELS if cells <= 4 else MOST_TALL_PANELS]
+    height = 2.8 if ranked else 0.6 + 0.23 * (cells + bool(pooled))
+    figure, axes = canvas.panels(len(shown), 1, 0.55 + height * len(shown))
+    notes = [wording.left_out(len(shown), len(questions), "outcomes and comparisons")]
+    for panel, key in zip(axes, shown, strict=True):
+        rows = questions[key]
+        if ranked:
+            notes.append(_ranked(findings, panel, rows, overall.get(key, [])))
+        else:
+            _labelled(findings, panel, rows, overall.get(key, []))
+        panel.set_title(wording.label(wording.comparison(findings, rows[0]), 60))
+    axes[-1].set_xlabel(f"{SCALES[findings.scale]} ({findings.estimand}) with its {wording.interval_name(findings)}")
+    return figure, list(dict.fromkeys(notes))
+
+
+def _labelled(findings: Findings, axes: Axes, cells: list[Row], overall: list[Row]) -> None:
+    rows = overall + cells
+    names = ["Overall"] * len(overall) + [wording.cell(row, 36) if findings.cell_names else "" for row in cells]
+    _intervals(findings, axes, rows, 1.6, 5.5)
+    if findings.scale == "difference":
+        naive = _column(rows, "naive_difference")
+        axes.plot(naive, range(len(rows)), "o", color=canvas.NAIVE, mfc="white", zorder=1, label="Naive difference")
+    axes.set_yticks(range(len(rows)), names)
+    figures = axes.secondary_yaxis("right")
+    figures.set_yticks(range(len(rows)), [_figures(row) for row in rows])
+    figures.tick_params(length=0)
+    figures.spines["right"].set_visible(False)
+    if overall:
+        axes.axhline(0.5, color=canvas.FAINT, linewidth=0.8)
+    _effect_axis(findings, axes, rows)
+
+
+def _figures(row: Row) -> str:
+    if row["estimate"] is None:
+        return row["status"].replace("_", " ")
+    return f"{wording.number(row['estimate'], wording.margin(row))}  ({wording.span(row)})"
+
+
+def _ranked(findings: Findings, axes: Axes, cells: list[Row], overall: list[Row]) -> str:
+    """Too many to name: the spread of the estimates, from the highest to the lowest."""
+    estimated = sorted((row for row in cells if row["estimate"] is not None), key=lambda row: -row["estimate"])
+    ranks = np.linspace(0, len(estimated) - 1, min(len(estimated), MOST_RANKED_CELLS)).round().astype(int)
+    rows = [estimated[rank] for rank in ranks]
+    _intervals(findings, axes, rows, 0.5, 1.8)
+    for row in overall:
+        if row["estimate"] is not None:
+            axes.axvline(row["estimate"], color=canvas.INK, linestyle="--", linewidth=0.9, label="Overall")
+    axes.set_yticks([])
+    axes.set_ylabel(wording.label(" · ".join(findings.cell_names), 24) + ", ranked")
+    _effect_axis(findings, axes, rows)
+    thinned = wording.left_out(len(rows), len(estimated), "estimates, evenly spaced in rank")
+    absent = len(cells) - len(estimated)
+    told = " ".join(filter(None, [thinned, f"{absent:,} with no estimate are not drawn." if absent else ""]))
+    return f"{wording.comparison(findings, cells[0])}: {told}" if told else ""
+
+
+def _intervals(findings: Findings, axes: Axes, rows: list[Row], width: float, dot: float) -> None:
+    axes.axvline(findings.no_effect, color=canvas.NAIVE, linewidth=0.8)
+    for passed, colour, marker, name in (
+        (True, canvas.WEIGHTED, "o", "Weighted"),
+        (False, canvas.WARNING, "D", "Weighted, fails a check"),
+    ):
+        places = [k for k, row in enumerate(rows) if (row["status"] == "ok") == passed and row["estimate"] is not None]
+        if chosen := [rows[k] for k in places]:
+            # One broken line is far smaller in SVG than a line for each row.
+            ends = np.column_stack([_column(chosen, "ci_low"), _column(chosen, "ci_high"), [np.nan] * len(chosen)])
+            axes.plot(ends.ravel(), np.repeat(places, 3), color=colour, linewidth=width, alpha=0.75)
+            axes.plot(_column(chosen, "estimate"), places, marker, color=colour, markersize=dot, label=name)
+
+
+def _effect_axis(findings: Findings, axes: Axes, rows: list[Row]) -> None:
+    axes.set_ylim(max(len(rows), 1) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    if findings.scale == "difference":
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    else:
+        canvas.logarithmic(axes, "x")
+
+
+def _column(rows: list[Row], name: str) -> np.ndarray:
+    return np.array([row[name] for row in rows], dtype=float)
+
+
+def sensitivity(findings: Findings) -> Drawn:
+    bounded = [row for row in findings.overall("sensitivity") if row["bound_low"] is not None]
+    if not bounded:
+        raise InputError("There is no estimate to put bounds on.")
+    questions = list(grouped(bounded, "outcome", "treated").values())
+    shown = questions[:MOST_TALL_PANELS]
+    figure, axes = canvas.tiles(len(shown), 2.5)
+    for panel, rows in zip(axes, shown, strict=True):
+        gamma, low, high = (_column(rows, name) for name in ("gamma", "bound_low", "bound_high"))
+        panel.axhline(0, color=canvas.NAIVE, linewidth=0.8)
+        panel.fill_between(gamma, low, high, color=canvas.WEIGHTED, alpha=0.15, lw=0, label="Range of the estimate")
+        for bound in (low, high):
+            panel.plot(gamma, bound, "o-", color=canvas.WEIGHTED, markersize=3, linewidth=1)
+        if (vanishes := rows[0]["gamma_to_vanish"]) is not None and vanishes <= gamma.max():
+            panel.axvline(vanishes, color=canvas.WARNING, linestyle="--", linewidth=1, label="Could be zero from here")
+        panel.set(xlabel="Hidden shift in the odds of treatment (Γ)", ylabel="Effect, as a difference")
+        panel.set_title(wording.label(wording.comparison(findings, rows[0]), 48))
+    return figure, [wording.left_out(len(shown), len(questions), "outcomes and comparisons")]

@@ -1,0 +1,106 @@
+"""What the macros say about a fit. Each question is asked once, and only if something needs its answer."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import takewhile
+from typing import Any
+
+from duckipw.calls import ARGUMENTS, MACROS
+from duckipw.errors import InputError, IpwError, StaleError, StorageError, did_you_mean
+from duckipw.estimands import ESTIMANDS
+from duckipw.results import Fit
+
+Row = dict[str, Any]
+ACCEPTED = [name for name in (*MACROS["att"].arguments, "estimand", "denominator") if name != "fit"]
+
+
+class Findings:
+    """The overall answer and its audit pool all groups and segments; `breakdown` has each of them."""
+
+    def __init__(self, fit: Fit, arguments: Mapping[str, Any]) -> None:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        for name in given:
+            if name not in ACCEPTED:
+                raise InputError(f"A report has no argument {name!r}. {did_you_mean(name, ACCEPTED)}")
+        request = fit.request
+        has_focus = len(fit.arms) == 2 or request["treated"] is not None
+        self.estimand = str(given.get("estimand", request["estimand"] or ("ATT" if has_focus else "ATE"))).upper()
+        if self.estimand not in ESTIMANDS:
+            raise InputError(f"Unknown estimand {given['estimand']!r}. {did_you_mean(self.estimand, ESTIMANDS)}")
+        self.fit = fit
+        self.given = given | {"estimand": self.estimand}
+        self.scale = self._choice("scale")
+        self._choice("denominator")
+        self.level = given.get("level", ARGUMENTS["level"].default)
+        self.no_effect = 0.0 if self.scale == "difference" else 1.0
+        self.has_outcome = bool(given.get("outcome") or request["outcome"])
+        groups = [] if self._choice("across_groups") == "true" else request["by"]
+        self.cell_names = [*groups, *([given["segment"]] if given.get("segment") else [])]
+        self.pooled = self.given | {"segment": None} | ({"across_groups": True} if request["by"] else {})
+        self._answers: dict[str, list[Row] | IpwError] = {}
+
+    @property
+    def effect_macro(self) -> str:
+        return self.estimand.lower()
+
+    @property
+    def calls(self) -> list[str]:
+        """The calls that have been answered, as a SQL user would write them."""
+        return [call for call, answer in self._answers.items() if isinstance(answer, list)]
+
+    def overall(self, macro: str, **arguments: Any) -> list[Row]:
+        return self._ask(macro, self.pooled | arguments)
+
+    def breakdown(self, macro: str) -> list[Row]:
+        """Every group and segment; without either, the same rows as `overall`."""
+        return self._ask(macro, self.given if self.cell_names else self.pooled)
+
+    def effects(self) -> list[Row]:
+        return self.overall(self.effect_macro)
+
+    def effect_query(self) -> str:
+        return self.fit.sql(self.effect_macro, **_taken_by(self.effect_macro, self.given))
+
+    def _choice(self, name: str) -> str:
+        value, choices = str(self.given.get(name, ARGUMENTS[name].default)).lower(), ARGUMENTS[name].choices
+        if value not in choices:
+            raise InputError(f"Unknown {name} {self.given[name]!r}. {did_you_mean(value, choices)}")
+        return value
+
+    def _ask(self, macro: str, offered: Mapping[str, Any]) -> list[Row]:
+        arguments = _taken_by(macro, offered)
+        call = self.fit.call(macro, **arguments)
+        if call not in self._answers:
+            try:
+                self._answers[call] = self.fit.rows(macro, **arguments)
+            except IpwError as error:
+                self._answers[call] = error
+        answer = self._answers[call]
+        if isinstance(answer, IpwError):
+            raise answer
+        return answer
+
+
+def _taken_by(macro: str, offered: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in offered.items() if macro in MACROS and name in MACROS[macro].arguments}
+
+
+def attempt(part: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A part of the page, or why a macro refused it. Stale scores and an unreadable database spoil every part."""
+    try:
+        return part() | {"problem": None}
+    except (StaleError, StorageError):
+        raise
+    except IpwError as error:
+        return {"problem": str(error)}
+
+
+def cell_of(row: Row) -> tuple[Any, ...]:
+    """The by and segment values that a row of effects or diagnostics starts with."""
+    return tuple(row[name] for name in takewhile(lambda name: name not in ("estimand", "metric"), row))
+
+
+def grouped(rows: Iterable[Row], *names: str) -> dict[tuple[Any, ...], list[Row]]:
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row.get(name) for name in names), []).append(row)
+    return groups

@@ -1,0 +1,157 @@
+"""Fill the templates. They escape everything but the plots, whose text matplotlib has escaped."""
+
+from collections import Counter
+from dataclasses import MISSING, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from minijinja import Environment
+
+from duckipw.report import tables, wording
+from duckipw.report.findings import Findings, Row, attempt, grouped
+from duckipw.request import Request
+from duckipw.results import Fit
+
+MOST_ANSWERS = 3
+MOST_NOTEBOOK_ROWS = 10
+MOST_QUERY_CHARACTERS = 60_000
+
+
+def render(template: str, **context: Any) -> str:
+    environment = Environment(
+        loader=lambda name: (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8"),
+        auto_escape_callback=lambda name: True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.render_template(template, **context)
+
+
+def title(fit: Fit) -> str:
+    named = f", fit {wording.label(fit.name)}" if fit.name else ""
+    return f"Effect of {wording.label(fit.request['treatment'])} in {wording.label(fit.table)}{named}"
+
+
+def summary(findings: Findings) -> str:
+    return render("summary.html", **_opening(findings, MOST_NOTEBOOK_ROWS))
+
+
+def report(findings: Findings) -> str:
+    from duckipw.report import plots
+
+    def figure(name: str) -> Row:
+        return attempt(lambda: {"svg": plots.svg(name, findings)})
+
+    context = _opening(findings, tables.MOST_ROWS)
+    effects = attempt(lambda: {"rows": findings.effects() if findings.has_outcome else []}).get("rows", [])
+    names = [name for name in plots.PLOTS if findings.has_outcome or name not in ("forest", "sensitivity")]
+    context |= {
+        "figures": {name: figure(name) for name in names},
+        "rows_used": attempt(lambda: tables.rows_used(findings, effects, findings.overall("diagnostics"))),
+        "baseline": attempt(lambda: tables.baseline(findings, findings.overall("balance"))),
+        "checks": attempt(lambda: tables.checks(findings, findings.overall("diagnostics"))),
+        "model": attempt(lambda: _model(findings)),
+        "se_methods": list(dict.fromkeys(row["se_method"] for row in effects)),
+        "written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        "fit_call": _fit_call(findings.fit),
+    }
+    if findings.has_outcome:
+        context["fragility"] = attempt(lambda: {"lines": _fragility(findings)})
+        context["query"] = attempt(lambda: _query(findings))
+    return render("report.html", calls=findings.calls, **context)
+
+
+def _opening(findings: Findings, most: int) -> Row:
+    """The answer. Its first call takes all of the user's arguments, so an error there is not a section's alone."""
+    if findings.has_outcome:
+        cells = findings.breakdown(findings.effect_macro)
+        overall = attempt(lambda: _answers(findings, most))
+    else:
+        cells = tables.verdicts(findings.breakdown("diagnostics"))
+        overall = attempt(lambda: _readiness(findings))
+    request = findings.fit.request
+    context = {
+        "title": title(findings.fit),
+        "has_outcome": findings.has_outcome,
+        "estimand": findings.estimand,
+        "population": wording.POPULATIONS[findings.estimand],
+        "method": "supplied scores" if request["score"] else wording.label(request["method"]),
+        "pools_groups": bool(request["by"]),
+        "overall": overall,
+    }
+    if findings.cell_names:
+        statuses = Counter(row["status"] for row in sorted(cells, key=wording.severity))
+        context["cells"] = tables.cells(findings, cells, most) | {
+            "name": " and ".join(map(wording.label, findings.cell_names)),
+            "tally": [{"status": status, "count": wording.count(n)} for status, n in statuses.items()],
+        }
+    return context
+
+
+def _answers(findings: Findings, most: int) -> Row:
+    rows = findings.effects()
+    rest = rows[MOST_ANSWERS:]
+    failing = sum(row["status"] != "ok" for row in rest)
+    more = f"{len(rest):,} more follow in the table; {failing or 'none'} of them failed a check." if rest else ""
+    return {
+        "answers": [_answer(findings, row) for row in rows[:MOST_ANSWERS]],
+        "more": more,
+        "table": tables.effects(findings, rows, most),
+        "troubles": tables.troubles(rows[MOST_ANSWERS:most], tables.comparison_column(findings, rows, always=True)),
+    }
+
+
+def _answer(findings: Findings, row: Row) -> Row:
+    figures = [
+        ("Lift", wording.percent(row["lift"], signed=True), "lift"),
+        ("In total", wording.number(row["total"], wording.margin(row, "total_"), signed=True), "total"),
+    ]
+    return _verdict(row) | {
+        "sentence": wording.answer(findings, row),
+        "figures": [
+            {"name": name, "value": value, "detail": wording.span(row, f"{stem}_")}
+            for name, value, stem in figures
+            if row[stem] is not None
+        ],
+        "naive": wording.naive(findings, row),
+    }
+
+
+def _readiness(findings: Findings) -> Row:
+    checks = findings.overall("diagnostics")
+    failed = dict.fromkeys(tables.CHECKS.get(row["metric"], row["metric"]) for row in checks if row["status"] != "ok")
+    message = f"Failed: {'; '.join(failed)}." if failed else ""
+    verdict = _verdict(max(checks, key=wording.severity) | {"message": message})
+    return {"answers": [verdict | {"sentence": "This fit names no outcome. Pass one to see an effect."}]}
+
+
+def _verdict(row: Row) -> Row:
+    verdict, meaning = wording.VERDICTS[row["status"]]
+    return {"status": row["status"], "verdict": verdict, "meaning": meaning, "message": row["message"]}
+
+
+def _fragility(findings: Findings) -> list[str]:
+    questions = list(grouped(findings.overall("sensitivity"), "outcome", "treated").values())
+    told = [(wording.comparison(findings, rows[0]), wording.fragility(rows[0])) for rows in questions]
+    lines = [f"{name}: {text}" if len(told) > 1 else text for name, text in told if text]
+    return [*lines[: tables.MOST_ROWS], wording.left_out(tables.MOST_ROWS, len(lines), "results")]
+
+
+def _model(findings: Findings) -> Row:
+    if findings.fit.request["by"]:
+        return tables.table([], [], f"Each group has a model of its own: {findings.fit.call('model')}")
+    rows = findings.overall("model")
+    return tables.model(rows) if rows else tables.table([], [], "These scores come with no coefficients.")
+
+
+def _query(findings: Findings) -> Row:
+    text = findings.effect_query()
+    return {"text": text if len(text) <= MOST_QUERY_CHARACTERS else None, "macro": findings.effect_macro}
+
+
+def _fit_call(fit: Fit) -> str:
+    defaults = {field.name: [] if field.default == () else field.default for field in fields(Request)}
+    given = {name: value for name, value in fit.request.items() if value != defaults.get(name, MISSING)}
+    lines = [f"    {name}={value!r},\n" for name, value in given.items() if name != "into"]
+    return f"duckipw.fit(\n    database,\n    {fit.table!r},\n{''.join(lines)})"

@@ -1,0 +1,29 @@
+"""The plots by name."""
+
+from matplotlib.figure import Figure
+
+from duckipw.errors import InputError, did_you_mean
+from duckipw.report import audit_plots, canvas, effect_plots
+from duckipw.report.findings import Findings
+
+PLOTS = {
+    "love": audit_plots.love,
+    "calibration": audit_plots.calibration,
+    "overlap": audit_plots.overlap,
+    "weights": audit_plots.weights,
+    "forest": effect_plots.forest,
+    "sensitivity": effect_plots.sensitivity,
+}
+
+
+def draw(name: str, findings: Findings) -> Figure:
+    if name not in PLOTS:
+        raise InputError(f"There is no plot {name!r}. {did_you_mean(str(name), PLOTS)}")
+    with canvas.style():
+        figure, notes = PLOTS[name](findings)
+        pooled = name != "forest" and (findings.cell_names or findings.fit.request["by"])
+        return canvas.finish(figure, *notes, "All groups and segments are pooled." if pooled else "")
+
+
+def svg(name: str, findings: Findings) -> str:
+    return canvas.inline_svg(draw(name, findings), name)
