@@ -31,6 +31,10 @@ ARGUMENTS = {
     "estimator": Argument(None, "aipw is doubly robust, and needs an outcome_model", ("ipw", "aipw")),
     "across_groups": Argument(False, "pool the groups of a fit made with by", ("true", "false")),
     "denominator": Argument("pooled", "the standard deviation in an SMD", ("pooled", "average", "treated", "control")),
+    "ks": Argument(False, "add weighted Kolmogorov-Smirnov distances", ("true", "false")),
+    "covariates": Argument(None, "columns to compare instead of the model's, such as those left out", is_list=True),
+    "gamma": Argument(None, "factors by which a hidden confounder may move the odds of treatment", is_list=True),
+    "top": Argument(10, "rows to list", whole_range=(1, 1_000_000)),
     "bins": Argument(20, "score bins", whole_range=(1, limits.MAX_BINS)),
     "fit": Argument(None, "the name of a second fit on the table"),
 }
@@ -46,7 +50,9 @@ class Macro:
 
 CELLS = ("segment", "across_groups", "fit")
 OUTCOMES = ("outcome", "per", "missing_outcome", "estimator")
-EFFECT = (*OUTCOMES, "se", "level", "replicates", "seed", "scale", *CELLS)
+INTERVAL = ("se", "level", "replicates", "seed")
+EFFECT = (*OUTCOMES, *INTERVAL, "scale", *CELLS)
+DRAWS = (*OUTCOMES, "estimand", "replicates", "seed", "scale", *CELLS)
 AUDIT = ("estimand", "outcome", "missing_outcome", *CELLS)
 
 MACROS = {
@@ -56,12 +62,29 @@ MACROS = {
     "ato": Macro("effect", "The effect where both arms are well represented.", EFFECT, "ato"),
     "atm": Macro("effect", "The effect on those whom 1:1 matching would keep.", EFFECT, "atm"),
     "effects": Macro("effect", "ATT, ATE and ATU together; for a balancing fit, its own estimand.", EFFECT, "main"),
-    "means": Macro("means", "Each arm's weighted mean.", (*OUTCOMES, "estimand", "se", "level", "replicates", "seed", *CELLS)),
-    "bootstrap": Macro("bootstrap", "The effect in each bootstrap replicate.", (*OUTCOMES, "estimand", "replicates", "seed", "scale", *CELLS)),
-    "balance": Macro("balance", "Each covariate in both arms, before and after weighting.", (*AUDIT, "denominator")),
+    "means": Macro("means", "Each arm's weighted mean.", (*OUTCOMES, "estimand", *INTERVAL, *CELLS)),
+    "bootstrap": Macro("bootstrap", "The effect in each bootstrap replicate.", DRAWS),
+    "heterogeneity": Macro("heterogeneity", "A test of whether the effect differs between segments.", DRAWS),
+    "placebo": Macro("placebo", "The effect on an outcome from before the treatment.", (*EFFECT, "estimand")),
+    "sensitivity": Macro(
+        "sensitivity",
+        "How strong a hidden confounder would have to be.",
+        (*AUDIT, "estimator", *INTERVAL, "gamma"),
+    ),
+    "influence": Macro("influence", "The rows that move the estimate most.", (*OUTCOMES, "estimand", "top", "fit")),
+    "balance": Macro(
+        "balance",
+        "Each covariate in both arms, before and after weighting.",
+        (*AUDIT, "denominator", "ks", "covariates"),
+    ),
     "diagnostics": Macro("diagnostics", "Checks on the scores, the weights and the balance.", AUDIT),
     "weights": Macro("weights", "The table's rows with ipw_weight.", ("estimand", "fit")),
     "model": Macro("model", "The model's coefficients, and why any term was dropped.", ("fit",)),
     "calibration": Macro("calibration", "Mean score against the share treated, by score bin.", ("bins", *CELLS)),
     "overlap": Macro("overlap", "Rows and weight in each arm, by score bin.", ("estimand", "bins", *CELLS)),
-}  # fmt: skip
+}
+
+
+def kinds(taking: str = "fit") -> tuple[str, ...]:
+    """The templates of the macros that take this argument."""
+    return tuple(dict.fromkeys(macro.kind for macro in MACROS.values() if taking in macro.arguments))

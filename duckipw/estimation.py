@@ -13,7 +13,7 @@ from duckipw.formula import Sql
 from duckipw.model import CENSORING, PROPENSITY, Model
 from duckipw.passes import Key, Task, solve_groups, tasks_of
 from duckipw.quoting import literal
-from duckipw.scores import probability_values, write_solutions, write_values
+from duckipw.scores import normalised, probability_values, write_solutions, write_values
 from duckipw.solver import Failure, Solution
 from duckipw.stream import Stream
 
@@ -46,12 +46,12 @@ def estimate(engine: Engine, model: Model, groups: Sequence[int], progress: Prog
 
 
 def _within_trim(model: Model) -> str:
+    """Judged on every arm's probability, so that a row's own arm plays no part in whether it stays."""
     low, high = map(literal, model.request.trim or ())
-    arms = (
-        [] if model.score_says_all or not model.method.sums_to_one else range(model.method.arms == 2, model.method.arms)
-    )
-    stems = [f"arm_{arm:d}" for arm in arms] or ["score"]
-    return " AND ".join(f"{model.read(stem)} BETWEEN {low} AND {high}" for stem in stems)
+    if model.score_says_all:
+        return f"{model.read('score')} BETWEEN {low} AND {high}"
+    shares = normalised(model, [Sql(model.read(f"arm_{arm}")) for arm in range(model.method.arms)])
+    return " AND ".join(f"{share} BETWEEN {low} AND {high}" for share in (shares[1:] if len(shares) == 2 else shares))
 
 
 def _fit(

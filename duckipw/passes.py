@@ -69,7 +69,8 @@ def solve_groups(
     first_scan = partial(_solve_in_memory, tasks, sampled, report, int((counts * rates)[list(groups)].sum()))
     results: dict[Key, Solution | Failure] = {}
     running: dict[Key, Newton] = {}
-    for key, found in engine.map_batches(stream.select(groups, rates), first_scan, by_group=len(groups) > 1):
+    by_group = len(groups) > 1 or engine.distributed
+    for key, found in engine.map_batches(stream.select(groups, rates), first_scan, by_group):
         if isinstance(found, np.ndarray):
             running[key] = Newton(tasks[key[1]].problem, found, solver.LAST_STEP_STREAMED)
         else:

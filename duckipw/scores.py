@@ -14,10 +14,14 @@ from duckipw.stream import Stream
 SMALLEST, LARGEST = 1e-100, 1 - 2.0**-53
 
 
+def normalised(model: Model, p: Sequence[Value]) -> list[Value]:
+    return list(p) if model.method.sums_to_one else [share / total(p) for share in p]
+
+
 def probability_values(model: Model, p: Sequence[Value]) -> dict[str, Value]:
     """The columns that record the arms' probabilities, by stem."""
     request, arms = model.request, model.arms
-    shares = list(p) if model.method.sums_to_one else [share / total(p) for share in p]
+    shares = normalised(model, p)
     own = total(indicator(f"{arms.sql} = {arm}") * share for arm, share in enumerate(shares))
     low, high = request.clip or (0, 1)
     score = shares[arms.treated] if arms.treated else own

@@ -8,7 +8,7 @@ text, and turns a rendered template into one expression that yields the finished
 import re
 
 from duckipw import limits
-from duckipw.calls import ARGUMENTS
+from duckipw.calls import ARGUMENTS, kinds
 from duckipw.estimands import ESTIMANDS
 from duckipw.model import Model
 from duckipw.quoting import identifier, literal
@@ -16,6 +16,7 @@ from duckipw.quoting import identifier, literal
 MARK = "\0"  # quoting.py lets none through, so users' text cannot forge a mark
 DEFAULT_LEVEL = str(ARGUMENTS["level"].default)
 NUMERIC_TYPES = r"^(BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*\))$"
+GAMMAS = "TRY_CAST(CASE gamma WHEN '' THEN '[1, 1.1, 1.25, 1.5, 2, 3, 5]' ELSE gamma END AS DOUBLE[])"
 # One value of each kind: where a version of DuckDB hashes these as before, it hashes rows as before.
 CANARY = (
     "hash(hash(-7, 7::BIGINT, 7::HUGEINT, 2.5::DOUBLE, 2.5::FLOAT, 2.5, true, NULL, 'short', "
@@ -89,7 +90,7 @@ def _outcomes(model: Model) -> str:
 
 def _flags(model: Model) -> dict[str, str]:
     request = model.request
-    estimates = "kind IN ('effect', 'means', 'bootstrap')"
+    estimates, audits = f"kind IN {kinds('estimator')}", f"kind IN {kinds('outcome')}"
     aipw = f"estimator = 'aipw' AND {estimates}" if model.modelled_outcomes else "false"
     # Learned scores have no equations, but an outcome or censoring model beside them may.
     has_equations = (
@@ -102,22 +103,24 @@ def _flags(model: Model) -> dict[str, str]:
     )
     main = [name.lower() for name in model.main_estimands]  # judged once, at fit time
     at_fit = "starts_with(kind, 'store')"
-    live = f"segment <> '' OR missing_outcome = 'drop' OR across_groups = 'true' OR estimand NOT IN {('main', *main)}"
+    live = f"segment <> '' OR missing_outcome = 'drop' OR across_groups = 'true' OR covariates <> '' OR estimand NOT IN {('main', *main)}"
     flags = {
         "estimates": estimates,
-        "audits": "kind IN ('effect', 'means', 'bootstrap', 'balance', 'diagnostics')",
+        "audits": audits,
+        "wants_ks": "ks = 'true'",
+        "others": "covariates <> ''",
         "at_fit": at_fit,
         "live": f"({live}) AND NOT {at_fit}",
-        "reads_outcomes": f"{estimates} OR missing_outcome = 'drop' AND kind IN ('balance', 'diagnostics')",
+        "reads_outcomes": f"{estimates} OR missing_outcome = 'drop' AND {audits}",
         "segmented": "segment <> ''",
         "across": "across_groups = 'true'",
         "has_per": "per <> ''",
-        "drops": "missing_outcome = 'drop' AND kind IN ('effect', 'means', 'bootstrap', 'balance', 'diagnostics')",
+        "drops": f"missing_outcome = 'drop' AND {audits}",
         "fills": "missing_outcome IN ('zero', 'drop')",
         "aipw": aipw,
         "fit_aware": f"({has_equations}) AND NOT ({assumed_known})",
         "fixed": assumed_known,
-        "resamples": "se = 'bootstrap' OR kind = 'bootstrap'",
+        "resamples": "se = 'bootstrap' OR kind IN ('bootstrap', 'heterogeneity')",
         "usual_level": f"level = '{DEFAULT_LEVEL}'",
         "hashes_agree": f"{CANARY} = {model.canary}",
         "shares_odds": at_fit if model.shares_odds else "false",
@@ -148,6 +151,14 @@ def _slots(model: Model, flags: dict[str, str]) -> dict[str, str]:
         f"CASE WHEN regexp_matches(typeof(source.{{name}}), '{NUMERIC_TYPES}') THEN CAST(source.{{name}} AS DOUBLE) "
         "ELSE error(concat('The column ', {text}, ' is not numeric or boolean. Cast it into a new column.')) END"
     )
+    others = "CAST(nullif(covariates, '') AS VARCHAR[])"
+    is_number = f"regexp_matches(typeof(source.{{name}}), '{NUMERIC_TYPES}')"
+    is_time = "regexp_matches(typeof(source.{name}), '^(DATE|TIMESTAMP)')"
+    other = (
+        f"CASE WHEN {is_number} THEN TRY_CAST(source.{{name}} AS DOUBLE) "
+        f"WHEN {is_time} THEN epoch(TRY_CAST(source.{{name}} AS TIMESTAMP)) / 86400 END AS other_number_{{i}}, "
+        f"CASE WHEN NOT ({is_number} OR {is_time}) THEN CAST(source.{{name}} AS VARCHAR) END AS other_text_{{i}}"
+    )
     modelled = f"CAST({literal([column.name.lower() for column in model.modelled_outcomes])} AS VARCHAR[])"
     main = ", ".join(map(literal, model.main_estimands))
     single = f"{'false' if len(model.main_estimands) > 1 else 'true'} OR estimand <> 'main'"
@@ -165,6 +176,11 @@ def _slots(model: Model, flags: dict[str, str]) -> dict[str, str]:
         "outcome_rows": _each(outcomes, "({i}, {text}, {coalesce(list_position(modelled, lower(item)) - 1, -1)})").replace("(modelled,", f"({modelled},"),
         "outcome": f"CASE len({outcomes}) WHEN 1 THEN 'y_1' ELSE concat('CASE outcome_id ', {_each(outcomes, 'WHEN {i} THEN y_{i}', ' ')}, ' END') END",
         "outcome_names": _each(f"list_append({outcomes}, per)", "lower({text})"),
+        "other_columns": _each(others, other),
+        "other_rows": _each(others, "({i}, {text})"),
+        "other_number": _each(others, "WHEN {i} THEN other_number_{i}", " "),
+        "other_text": _each(others, "WHEN {i} THEN other_text_{i}", " "),
+        "gammas": f"array_to_string({GAMMAS}, ', ')",
         "per_column": _fill(number, "per"),
         "per_name": _fill("{text}", "per"),
         "per_model": f"coalesce(list_position({modelled}, lower(per)) - 1, -1)",
@@ -201,6 +217,18 @@ def _refusals(model: Model, flags: dict[str, str]) -> list[tuple[str, str]]:
     adjusted = [column.name.lower() for column in (roles.treatment, *roles.covariates)]
     lowered = f"list_transform({outcomes}, lambda item: lower(item))"
     fixed = [
+        ("kind = 'placebo' AND outcome = ''", "Name a column from before the treatment: outcome := 'a_column'."),
+        ("kind = 'heterogeneity' AND segment = ''", "Name the segments to compare: segment := 'a_column'."),
+        ("covariates = '[]'", "covariates is empty. Name a column, or leave it out."),
+        (
+            "kind = 'sensitivity' AND estimand IN ('ato', 'atm')",
+            "A hidden confounder would change whom the ATO and ATM are for, so they have no bounds. Ask for the "
+            "ATT, ATE or ATU.",
+        ),
+        (
+            f"(list_bool_and(list_transform({GAMMAS}, lambda g: coalesce(g BETWEEN 1 AND 1e6, false)))) IS NOT TRUE",
+            "gamma must be a number, or a list of numbers, from 1 to 1,000,000.",
+        ),
         (
             f"({flags['reads_outcomes']}) AND len({outcomes}) = 0",
             "This fit names no outcome. Pass outcome := 'a_column'.",

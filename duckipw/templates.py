@@ -10,7 +10,7 @@ from typing import Any
 from minijinja import Environment
 
 from duckipw import limits, slots
-from duckipw.calls import MACROS
+from duckipw.calls import kinds
 from duckipw.columns import Column, nan_as_null
 from duckipw.engines.base import Dialect
 from duckipw.formula import Sql, normal_tail, text, total
@@ -46,8 +46,7 @@ def render(model: Model, table: str, side: Callable[[str], str], dialect: Dialec
     """All of a fit's queries as one text, with the marks of slots.py still in it."""
     tables = {name: side(name) for name in SIDE_TABLES}
     context = _source(model, tables["groups"], dialect) | _statistics(model) | _fingerprint(model, dialect)
-    finals = list(dict.fromkeys(macro.kind for macro in MACROS.values()))
-    return _environment().render_template("query.sql", table=table, stored=tables, finals=finals, **context)
+    return _environment().render_template("query.sql", table=table, stored=tables, finals=[kind for kind in kinds() if kind != "placebo"], **context)
 
 
 def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
@@ -75,8 +74,8 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         "censoring": {"observed": model.observed_sql, "probability": model.read("observed")} if request.censored else None,
         "predictions": [[model.read(f"outcome_{k}_{a}") for a in arms] for k in range(len(model.modelled_outcomes))],
         "numeric": [
-            {"j": j, "sql": design.terms[j].sql, "continuous": design.terms[j].kind == "continuous"}
-            for j in design.numeric
+            {"j": j, "sql": term.sql, "continuous": term.kind == "continuous", "missing": term.missing_term}
+            for j, term in enumerate(design.terms[1 : design.numeric.stop], 1)
         ],
         "categories": [level_term_sql(category, dialect) for category in design.categories],
     }  # fmt: skip

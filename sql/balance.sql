@@ -37,6 +37,11 @@ SELECT {{ cell_columns() }}
         ELSE 'none: constant'
     END AS denominator,
     unit / factor AS denominator_value,
+--if wants_ks
+    {% for time in ["before", "after"] %}
+    coalesce(ks_{{ time }}, abs(treated_mean_{{ time }} - control_mean_{{ time }}) / greatest(high, 1e-300)) AS ks_{{ time }},
+    {% endfor %}
+--end
     square_smd AS smd_of_square_after,
     abs(smd) <= smd_limit AND coalesce(abs(square_smd) <= square_limit, true) AS balanced,
     estimand,
@@ -46,5 +51,9 @@ SELECT {{ cell_columns() }}
     treated,
     control
 FROM scaled
+--if wants_ks
+LEFT JOIN distances ON ks_weighting = weighting_id AND ks_contrast = contrast AND ks_term = term
+    AND ks_group = cell_group AND ks_segment IS NOT DISTINCT FROM cell_segment
+--end
 {{ join_groups() }}
 ORDER BY cell_group, cell_segment, weighting_id, contrast, position, term

@@ -1,4 +1,4 @@
--- ipw_att, ipw_ate, ipw_atu, ipw_ato, ipw_atm and ipw_effects.
+-- ipw_att, ipw_ate, ipw_atu, ipw_ato, ipw_atm, ipw_effects and ipw_placebo.
 {% from "parts.sql" import cell_columns, join_groups, from_scale %}
 , intervals AS (
     SELECT *, {{ normal_tail("distance") }} * 2 AS p_value
@@ -19,8 +19,12 @@
     )
 ),
 ranked AS (
-    SELECT *, p_value * (count(p_value) OVER () + 1 - row_number() OVER (ORDER BY p_value NULLS LAST)) AS stepped
-    FROM intervals
+    -- Holm's step-down adjustment, over all rows of this call.
+    SELECT *, least(1, max(stepped) OVER (ORDER BY p_value NULLS LAST)) * if_bounded AS p_adjusted
+    FROM (
+        SELECT *, p_value * (count(p_value) OVER () + 1 - row_number() OVER (ORDER BY p_value NULLS LAST)) AS stepped
+        FROM intervals
+    )
 )
 SELECT {{ cell_columns() }}
     estimand,
@@ -30,6 +34,9 @@ SELECT {{ cell_columns() }}
     {{ from_scale("low") }} AS ci_low,
     {{ from_scale("high") }} AS ci_high,
     p_value,
+--if is_placebo
+    CASE WHEN p_adjusted < 1 - $level THEN 'imbalanced' ELSE status END AS
+--end
     status,
     mean_treated * if_estimated AS mean_treated,
     mean_control * if_estimated AS mean_control,
@@ -47,11 +54,18 @@ SELECT {{ cell_columns() }}
     ess_control,
     max_abs_smd,
     '$se_method' AS se_method,
+--if is_placebo
+    CASE WHEN p_adjusted < 1 - $level THEN concat('The weighted arms differ in ', outcome,
+        ', which the treatment cannot have changed, so a confounder is missing. Add it to the covariates and refit.')
+    ELSE message END AS
+--end
     message,
     treated,
     control,
-    -- Holm's step-down adjustment, over all rows of this call.
-    least(1, max(stepped) OVER (ORDER BY p_value NULLS LAST)) * if_bounded AS p_adjusted
+    p_adjusted
+--if is_placebo
+    , p_adjusted >= 1 - $level AS passed
+--end
 FROM ranked
 {{ join_groups() }}
 ORDER BY cell_group, cell_segment, question_id % 1000, question_id, contrast

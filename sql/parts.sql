@@ -5,16 +5,18 @@
 {%- endmacro %}
 
 -- The by and segment columns of a result, under their own names, and the join that finds them.
-{% macro cell_columns() %}
+{% macro cell_columns(with_segment=true) %}
 {% if by %}
 --if not across
 {% for name in by %}by_{{ loop.index0 }} AS {{ name }}, {% endfor %}
 
 --end
 {% endif %}
+{% if with_segment %}
 --if segmented
 cell_segment AS $segment_name,
 --end
+{% endif %}
 {% endmacro %}
 
 {% macro join_groups() %}

@@ -16,6 +16,13 @@ SELECT * FROM {{ stored.arm_sums }}
 --end
 ),
 totals AS ({% include "steps/totals.sql" %}),
+--if others
+other_values AS NOT MATERIALIZED ({% include "steps/other_values.sql" %}),
+other_terms AS MATERIALIZED ({% include "steps/other_terms.sql" %}),
+term_sums AS ({% include "steps/other_sums.sql" %}),
+--else
+term_sums AS ({% include "steps/term_sums.sql" %}),
+--end
 comparisons AS (
 --if is_store_verdicts
 SELECT * FROM {{ stored.comparisons }}
@@ -42,9 +49,15 @@ replicates AS ({% include "steps/replicates.sql" %}),
 --end
 errors AS ({% include "steps/errors.sql" %}),
 results AS ({% include "steps/results.sql" %})
+--if is_bootstrap or is_heterogeneity
+, draws AS ({% include "steps/draws.sql" %})
+--end
+--end
+--if wants_ks
+, distances AS ({% include "steps/distances.sql" %})
 --end
 {% for name in finals %}
---if is_{{ name }}
+--if is_{{ name }}{{ " or is_placebo" if name == "effect" else "" }}
 {% include name ~ ".sql" %}
 --end
 {% endfor %}

@@ -120,11 +120,11 @@ def test_doubly_robust(name, case):
 @pytest.mark.parametrize("name, case", cases("balance", ["glm"]))
 def test_balance(name, case):
     denominator = case["options"]["sd_denominator"].replace("pooled", "average")
-    rows = fit_case(name, case).rows("balance", estimand=case["estimand"], denominator=denominator)
+    rows = fit_case(name, case).rows("balance", estimand=case["estimand"], denominator=denominator, ks=True)
     assert len(rows) == len(case["results"]["rows"])
     for row, expected in zip(rows, case["results"]["rows"], strict=True):
         assert (row["covariate"], row["level"]) == (expected["column"], expected["level"])
-        for column in ("smd", "mean_treated", "mean_control", "variance_ratio"):
+        for column in ("smd", "mean_treated", "mean_control", "variance_ratio", "ks"):
             for time in ("before", "after"):
                 value = expected[f"{column}_{time}"]
                 assert row[f"{column}_{time}"] == (value and approx(value, rel=1e-8, abs=1e-11))

@@ -31,6 +31,7 @@ class Engine(Protocol):
     table: str  # as SQL
     token: str  # unique to this fit
     dialect: Dialect
+    distributed: bool  # whether even a single group must be gathered to come whole
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         """The whole result of a small query."""

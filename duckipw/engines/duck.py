@@ -30,6 +30,8 @@ class DuckDialect:
 
 
 class DuckEngine:
+    distributed = False
+
     def __init__(self, con: duckdb.DuckDBPyConnection, name: TableName) -> None:
         self.con, self.name, self.table = con, name, name.sql
         self.token = secrets.token_hex(6)

@@ -1,33 +1,13 @@
 -- Each term in a treated arm beside the control, before and after weighting. A term's missing values are left
 -- out of its means, and have a term of their own.
 {% from "parts.sql" import same_cell %}
-WITH sums AS (
-    SELECT weighting_id, estimand, focal, totals.cell_group, totals.cell_segment, totals.arm, terms.*,
-        totals.n_used, keep, tilt, weight_sum, totals.plain_1[1] AS plain_sum,
-        totals.plain_squared / nullif(totals.plain_1[1] * totals.plain_1[1], 0) AS plain_spread,
-        weight_squared / nullif(weight_sum * weight_sum, 0) AS weight_spread,
-        totals.plain_1[1] - coalesce(totals.plain_1[missing_term + 1], 0) AS plain_0,
-        totals.tilted_1[1] - coalesce(totals.tilted_1[missing_term + 1], 0) AS tilted_0,
-        {% for side in ["plain", "tilted"] %}
-        coalesce(totals.{{ side }}_1[term + 1], {{ "levels.level_" ~ side ~ ", " if categories else "" }}0) AS {{ side }}_1,
-        coalesce(totals.{{ side }}_2[term + 1], 0) AS {{ side }}_2,
-        {% endfor %}
-        coalesce(totals.tilted_4[term + 1], 0) AS tilted_4
-    FROM totals
-    CROSS JOIN (SELECT * FROM {{ stored.terms }} WHERE shown = 1) AS terms
-    {% if categories %}
-    LEFT JOIN arm_sums AS levels ON levels.tilt_id = totals.tilt_id AND levels.arm = totals.arm
-        AND levels.level_term = term AND {{ same_cell("levels", "totals") }}
-    {% endif %}
-    WHERE totals.arm >= 0
-),
-means AS (
+WITH means AS (
     SELECT *,
         plain_1 / nullif(plain_0, 0) AS mean_before,
         plain_2 / nullif(plain_0, 0) AS square_before,
         (keep * plain_1 + tilt * tilted_1) / nullif(keep * plain_0 + tilt * tilted_0, 0) AS mean_after,
         (keep * plain_2 + tilt * tilted_2) / nullif(keep * plain_0 + tilt * tilted_0, 0) AS square_after
-    FROM sums
+    FROM term_sums
 ),
 moments AS (
     SELECT *,

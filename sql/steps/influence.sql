@@ -1,8 +1,11 @@
 -- What each independent unit does to each arm's mean: own_a by its weight and outcome, and rest_a by the
 -- models. mass_a is its share of the mean's denominator. For the bootstrap, units are pooled into buckets.
-{% from "parts.sql" import contributions, in_cell %}
+{% from "parts.sql" import contributions, in_cell, weight %}
 {% macro columns(with_fit) %}
 SELECT cell_id
+--if is_influence
+    , record, {{ weight() }} AS row_weight
+--end
     {% if clustered %}
     , unit
     {% else %}
@@ -90,7 +93,7 @@ by_row AS (
 --end
 {% endif %}
 )
---if {{ "estimates" if clustered else "resamples" }}
+--if {{ "not is_influence" if clustered else "resamples" }}
 SELECT cell_id,
 --if resamples
     {{ "unit % " ~ limits.BOOTSTRAP_BUCKETS if bucketed else "unit" }} AS bucket

@@ -1,7 +1,11 @@
 -- Each arm's weights in each cell. A weight is keep x the sampling weight + tilt x what arm_sums.sql summed.
 SELECT *,
+    plain_1[1] AS plain_sum,
     keep * plain_1[1] + tilt * tilted_1[1] AS weight_sum,
-    keep * plain_squared + 2 * keep * tilt * crossed + tilt * tilted_squared AS weight_squared,
+    -- One over the effective size.
+    plain_squared / nullif(pow(plain_1[1], 2), 0) AS plain_spread,
+    (keep * plain_squared + 2 * keep * tilt * crossed + tilt * tilted_squared)
+        / nullif(pow(keep * plain_1[1] + tilt * tilted_1[1], 2), 0) AS weight_spread,
     CASE WHEN keep = 0 THEN tilted_largest WHEN tilt = 0 THEN plain_largest ELSE both_largest END AS weight_largest,
     CASE WHEN tilt_id < 0 THEN keep * plain_1[1] ELSE target_sum END AS target_size,
     CASE WHEN tilt_id < 0 THEN keep * plain_stranded ELSE target_stranded END AS stranded_size

@@ -44,7 +44,10 @@ SELECT
     1e0 AS raw_per,
 --end
 --end
---if is_weights
+--if others
+    $other_columns,
+--end
+--if is_weights or is_influence
     struct_pack(*COLUMNS(lambda name: lower(name) NOT IN ('ipw_weight', '_ipw_group', '_ipw_rows')
         AND NOT starts_with(name, '_ipw_by_'))) AS record,
 --end

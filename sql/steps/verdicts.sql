@@ -4,7 +4,7 @@ WITH arms AS (
     SELECT weighting_id, estimand, cell_group, cell_segment, contrast, treated, control,
         {% for side, test in [["treated", "arm = contrast"], ["control", "arm = 0"]] %}
         CAST(sum(CASE WHEN {{ test }} THEN {{ "CASE n_scored WHEN 0 THEN n_rows ELSE n_used END" if not trimmed else "n_used" }} ELSE 0 END) AS BIGINT) AS n_{{ side }},
-        max(CASE WHEN {{ test }} THEN weight_sum * weight_sum / nullif(weight_squared, 0) END) AS ess_{{ side }},
+        max(CASE WHEN {{ test }} THEN 1 / weight_spread END) AS ess_{{ side }},
         max(CASE WHEN {{ test }} THEN weight_largest / nullif(weight_sum, 0) END) AS largest_share_{{ side }},
         sum(CASE WHEN {{ test }} THEN n_rows - n_scored ELSE 0 END) AS n_unscored_{{ side }},
         sum(CASE WHEN {{ test }} THEN n_clipped END) AS n_clipped_{{ side }},
