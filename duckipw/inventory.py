@@ -1,0 +1,125 @@
+"""Read a database's fits without changing it: which there are, and whether each still describes its data."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from duckipw import api, copies, store
+from duckipw.connections import open_database, translated
+from duckipw.errors import InputError, StaleError, StorageError, did_you_mean
+from duckipw.estimands import ESTIMANDS
+from duckipw.quoting import identifier
+from duckipw.registry import Registry
+from duckipw.results import DuckFit, Fit
+
+
+@contextmanager
+def read_only(path: str | Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection that lets other processes read on."""
+    try:
+        con = open_database(path, read_only=True)
+    except StorageError:
+        con = open_database(path)  # this process may have it open for writing, and cannot have both
+    with translated(), con:
+        yield con
+
+
+@contextmanager
+def chosen_fits(database: Any, table: str | None, name: str | None) -> Iterator[list[Fit]]:
+    """All fits of a path, connection or SparkSession, or those on one table, or of one name; or the Fit given."""
+    if isinstance(database, Fit):
+        if table or name:
+            raise InputError("A fit already says which table and name are meant. Leave them out, or pass its database.")
+        if not isinstance(database, DuckFit):
+            yield [database]
+            return
+        with chosen_fits(database.database, database.stored.table.sql, None) as fits:
+            yield _named(fits, database.name)
+    elif api._spark(database):
+        yield _narrowed(_spark_fits(database, table), name)
+    elif isinstance(database, duckdb.DuckDBPyConnection):
+        with translated():
+            yield _narrowed(_duck_fits(database, table), name)
+    else:
+        with read_only(database) as con:
+            yield _narrowed(_duck_fits(con, table), name)
+
+
+def _duck_fits(con: duckdb.DuckDBPyConnection, table: str | None) -> list[Fit]:
+    ((catalog,),) = con.execute("SELECT current_database()").fetchall()
+    stored = store.find_fits(con, table) if table else Registry(con, catalog).read()
+    return [DuckFit(con, fit) for fit in stored]
+
+
+def _spark_fits(spark: Any, table: str | None) -> list[Fit]:
+    def quoted(part: str) -> str:
+        return part if part.isidentifier() else "`" + part.replace("`", "``") + "`"
+
+    listed = spark.sql("SELECT * FROM ipw_fits()").collect() if spark.catalog.functionExists("ipw_fits") else []
+    if table is None:
+        return [api.load(spark, ".".join(map(quoted, (row.schema_name, row.table_name))), row.fit) for row in listed]
+    fits = []
+    for name in dict.fromkeys(row.fit for row in listed):
+        with suppress(InputError):  # that name belongs to another table's fit
+            fits.append(api.load(spark, table, name))
+    return fits or [api.load(spark, table)]
+
+
+def _narrowed(fits: list[Fit], name: str | None) -> list[Fit]:
+    if not fits:
+        raise InputError("This database has no fits. Make one with duckipw fit, or check the path.")
+    return _named(fits, name) if name else fits
+
+
+def _named(fits: list[Fit], name: str | None) -> list[Fit]:
+    if found := [fit for fit in fits if (fit.name or "").lower() == (name or "").lower()]:
+        return found
+    raise InputError(f"There is no fit {f'named {name!r}' if name else 'without a name'}. ipw_fits() lists the fits.")
+
+
+def effect_macro(estimand: str) -> str:
+    if str(estimand).upper() not in ESTIMANDS:
+        raise InputError(f"Unknown estimand {estimand!r}. {did_you_mean(str(estimand), ESTIMANDS)}")
+    return estimand.lower()
+
+
+def label(table: str, name: str | None) -> str:
+    return f"{table} [{name}]" if name else table
+
+
+def group_of(row: Mapping[str, Any], fit: Fit, arguments: Mapping[str, Any]) -> dict[str, str | None]:
+    """The `by` and `segment` values that a macro's row starts with, as text."""
+    names = [] if arguments.get("across_groups") in (True, "true") else list(fit.request["by"])
+    names += [arguments["segment"]] if arguments.get("segment") else []
+    return {name: _text(value) for name, value in zip(names, row.values(), strict=False)}
+
+
+def group_label(group: Mapping[str, str | None]) -> str:
+    return ", ".join(f"{name} = {'NULL' if value is None else value}" for name, value in group.items())
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+def require_fresh_outcome_model(fit: Fit) -> None:
+    """The macros look at a modelled outcome only when they use its model."""
+    if fit.request["outcome_model"] is not None:
+        fit.rows("means", estimator="aipw", se="fixed", missing_outcome=fit.request["missing_outcome"] or "drop")
+
+
+def require_fresh_copy(fit: DuckFit, source: str) -> None:
+    """The macros see only the table that `into` made, and not where its rows came from."""
+    con, table = fit.connection(), fit.stored.table
+    with translated():
+        original = con.sql(copies.source_query(con, source, table))
+        copy = con.sql(f"SELECT {', '.join(map(identifier, fit.stored.record['copied']))} FROM {table.sql}")
+        # Two sums of hashes take one scan each and no memory, where EXCEPT ALL would hold a table.
+        summary = "count(*), sum(hash(hash(*COLUMNS(*))))"
+        same = original.columns == copy.columns and original.types == copy.types
+        if not (same and original.aggregate(summary).fetchall() == copy.aggregate(summary).fetchall()):
+            raise StaleError(f"The fit on {fit.table} is stale: it is a copy of {source}, which now differs. Refit.")

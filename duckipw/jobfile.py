@@ -1,0 +1,88 @@
+"""Read the TOML file that describes fits, and refuse it whole if any of them makes no sense."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from duckipw.errors import InputError, did_you_mean
+from duckipw.request import Request, make_request
+
+FIT_KEYS = ("table", *(field.name for field in fields(Request)))
+# A Parquet file, or the first argument of read_csv('...') and its like.
+DATA_PATH = re.compile(r"\s*(?:read_\w+|\w+_scan)\s*\(\s*'(?P<argument>)|'?(?P<file>).*\.parquet'?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class WantedFit:
+    source: str
+    reads_file: bool
+    arguments: Mapping[str, Any]
+    request: Request
+
+    @property
+    def target(self) -> str:
+        return self.request.into or self.source
+
+
+@dataclass(frozen=True)
+class Job:
+    database: Path
+    fits: list[WantedFit]
+
+
+def read_job(path: str | os.PathLike[str]) -> Job:
+    file = Path(path)
+    try:
+        return _job(tomllib.loads(file.read_text(encoding="utf-8-sig")), file.absolute().parent)
+    except OSError as error:
+        raise InputError(f"Cannot read {str(file)!r}: {error.strerror}. Check the path.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{file} is not a TOML file in UTF-8: {error}.") from error
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+
+
+def _job(shared: dict[str, Any], folder: Path) -> Job:
+    """Keys above the first [[fit]] hold for every fit."""
+    _check_keys(shared, ("database", "fit", *FIT_KEYS))
+    database, sections = shared.pop("database", None), shared.pop("fit", {})
+    if not isinstance(database, str):
+        raise InputError('Name the database on the first line: database = "warehouse.duckdb".')
+    sections = [sections] if isinstance(sections, dict) else sections
+    if not (isinstance(sections, list) and sections and all(isinstance(section, dict) for section in sections)):
+        raise InputError('Start each fit with a line [[fit]]. To name one, write name = "...".')
+    fits: dict[tuple[str, str], WantedFit] = {}
+    for number, section in enumerate(sections, 1):
+        try:
+            wanted = _wanted(shared | section, folder)
+            place = (wanted.target.lower(), (wanted.request.name or "").lower())
+            if fits.setdefault(place, wanted) is not wanted:
+                raise InputError(f"It would replace an earlier fit on {wanted.target!r}. Give it a name of its own.")
+        except InputError as error:
+            raise InputError(f"{f'Fit {number}: ' if len(sections) > 1 else ''}{error}") from error
+    return Job(folder / os.path.expanduser(database), list(fits.values()))
+
+
+def _wanted(arguments: dict[str, Any], folder: Path) -> WantedFit:
+    _check_keys(arguments, FIT_KEYS)
+    for key in ("table", "treatment"):
+        if not isinstance(arguments.get(key), str):
+            raise InputError(f'Say which {key} is meant: {key} = "...".')
+    source = arguments.pop("table")
+    path = DATA_PATH.match(source)
+    if path and "://" not in source:
+        start = path.start(path.lastgroup or 0)
+        if not (os.path.isabs(source[start:]) or source[start:].startswith("~")):
+            prefix = os.path.join(folder, "")
+            source = source[:start] + (prefix if path["file"] == "" else prefix.replace("'", "''")) + source[start:]
+    return WantedFit(source, bool(path), arguments, make_request(**arguments))
+
+
+def _check_keys(given: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    for key in given:
+        if key not in known:
+            raise InputError(f"Unknown key {key!r}. {did_you_mean(key, known)}")

@@ -1,0 +1,124 @@
+"""`publish`: results as plain tables in a file of their own, which dashboards can hold open."""
+
+import glob
+import json
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from duckipw import __version__, inventory
+from duckipw.connections import transaction
+from duckipw.errors import InputError
+from duckipw.publishing.destinations import rebuilt
+from duckipw.publishing.gathering import Rows, gather
+from duckipw.publishing.schema import AGES, FORMAT_VERSION, TABLES
+from duckipw.quoting import literal
+from duckipw.results import DuckFit, Fit
+
+__all__ = ["Publication", "publish"]
+
+
+@dataclass(frozen=True)
+class Publication:
+    path: Path
+    run_id: int
+    published_at: datetime
+    rows: dict[str, int]  # added to each table
+
+    def __str__(self) -> str:
+        added = ", ".join(f"{name} {count:,}" for name, count in self.rows.items())
+        return f"Published run {self.run_id} to {self.path} (rows: {added})."
+
+
+def publish(
+    database: Any,
+    to: str | os.PathLike[str],
+    table: str | None = None,
+    *,
+    name: str | None = None,
+    keep: int | None = None,
+    note: str | None = None,
+    estimand: str | None = None,
+    **arguments: Any,
+) -> Publication:
+    """Add the fits' effects, balance and diagnostics to a separate file, as one new run.
+
+    Args:
+        database: a path, which is opened read-only; a DuckDB connection, a SparkSession or a Fit.
+        to: a DuckDB file; or, if it ends in / or .parquet or is a folder, a folder of Parquet files.
+        table, name: which fits to publish; default: all.
+        keep: how many runs of each fit to keep; default: all.
+        note: text to store with the run, such as a commit or a job's id.
+        estimand: publish only this one; default: those of ipw_effects, and the fit's own.
+        arguments: those of the effect macros, such as outcome, segment or missing_outcome.
+    """
+    if keep is not None and not (isinstance(keep, int) and keep >= 1):
+        raise InputError(f"keep must be a whole number of runs, 1 or more; got {keep!r}.")
+    path, parquet = _destination(to)
+    given = {key: value for key, value in arguments.items() if value is not None}
+    with inventory.chosen_fits(database, table, name) as fits:
+        rows = _gather_all(fits, path, estimand, given)
+    with rebuilt(path, parquet) as (con, scratch):
+        ((run_id,),) = con.execute("SELECT coalesce(max(run_id), 0) + 1 FROM runs").fetchall()
+        now = datetime.now(UTC)
+        run = {"run_id": run_id, "published_at": now.replace(tzinfo=None)}
+        about = {"note": note, "duckipw_version": __version__, "format_version": FORMAT_VERSION}
+        for target, added in ({"runs": [about]} | rows).items():
+            _insert(con, target, [row | run for row in added], scratch)
+        if keep:
+            _forget(con, keep)
+    return Publication(path, run_id, now, {target: len(added) for target, added in rows.items()})
+
+
+def _destination(to: Any) -> tuple[Path, bool]:
+    """The real path, and whether it is for Parquet."""
+    if not (isinstance(to, str | os.PathLike) and os.fspath(to)) or "://" in str(to):
+        raise InputError(f"to must be the path of a local file or folder; got {to!r}.")
+    path = Path(to).expanduser().resolve()
+    if not (path.name and path.parent.is_dir()):
+        raise InputError(f"There is no folder {str(path.parent)!r} to publish {path.name!r} in. Create it first.")
+    return path, path.is_dir() or os.fspath(to).lower().endswith(("/", os.sep, ".parquet"))
+
+
+def _gather_all(fits: Sequence[Fit], path: Path, estimand: str | None, arguments: dict[str, Any]) -> Rows:
+    con = fits[0].connection() if isinstance(fits[0], DuckFit) else None
+    for (opened,) in con.execute("SELECT path FROM duckdb_databases()").fetchall() if con else []:
+        if opened and Path(opened).resolve() == path:
+            raise InputError(f"{path} is the database being read, or is attached to it. Publish to a separate file.")
+    rows: Rows = {}
+    with transaction(con) if con else nullcontext():  # one snapshot for every table
+        for fit in fits:
+            try:
+                gathered = gather(fit, estimand, arguments)
+            except InputError as error:
+                raise InputError(f"{inventory.label(fit.table, fit.name)}: {error}") from error
+            for target, added in gathered.items():
+                rows.setdefault(target, []).extend(added)
+    return rows
+
+
+def _insert(con: duckdb.DuckDBPyConnection, table: str, rows: list[dict[str, Any]], scratch: Path) -> None:
+    """By way of JSON, which keeps every digit: executemany is slow, and Arrow would import pandas."""
+    if not rows:
+        return
+    columns, file = TABLES[table], scratch / f"{table}.jsonl"
+    with file.open("w") as lines:
+        lines.writelines(json.dumps({name: row.get(name) for name in columns}, default=str) + "\n" for row in rows)
+    types = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in columns.items())
+    con.execute(
+        f"INSERT INTO {table} BY NAME FROM read_json({literal(glob.escape(str(file)))}, columns = {{{types}}}, "
+        "format = 'newline_delimited', hive_partitioning = false)"
+    )
+
+
+def _forget(con: duckdb.DuckDBPyConnection, keep: int) -> None:
+    old = f"SELECT run_id, table_name, fit FROM ({AGES}) WHERE age >= {keep:d}"
+    for table in ("effects", "balance", "diagnostics", "fits"):
+        con.execute(f"DELETE FROM {table} WHERE (run_id, table_name, fit) IN ({old})")
+    con.execute("DELETE FROM runs WHERE run_id NOT IN (SELECT run_id FROM fits)")

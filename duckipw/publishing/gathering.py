@@ -1,0 +1,83 @@
+"""One fit's results, as rows of the published tables."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from duckipw import inventory, limits
+from duckipw.calls import ARGUMENTS, MACROS
+from duckipw.errors import InputError, did_you_mean
+from duckipw.results import Fit
+
+Rows = dict[str, list[dict[str, Any]]]  # by table
+
+ACCEPTED = [name for name in MACROS["effects"].arguments if name != "fit"]
+
+
+def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows:
+    for name in arguments.keys() - ACCEPTED:
+        raise InputError(f"publish has no argument {name!r}. {did_you_mean(name, [*ACCEPTED, 'keep', 'note'])}")
+
+    def rows(macro: str, **more: Any) -> list[dict[str, Any]]:
+        passed = {name: value for name, value in arguments.items() if name in MACROS[macro].arguments}
+        return [_placed(row, fit, arguments) for row in fit.rows(macro, **passed, **more)]
+
+    diagnostics = rows("diagnostics", estimand=estimand)
+    own = diagnostics[0]["estimand"]
+    effects = []
+    if fit.request["outcome"] or arguments.get("outcome"):
+        effects = [] if estimand else rows("effects")
+        if not any(row["estimand"] == own for row in effects):
+            effects += rows(inventory.effect_macro(own))
+    balance = rows("balance", estimand=own)
+    for other in dict.fromkeys(row["estimand"] for row in effects if row["estimand"] != own):
+        diagnostics += rows("diagnostics", estimand=other)
+        balance += rows("balance", estimand=other)
+
+    settings = {name: arguments.get(name, ARGUMENTS[name].default) for name in ("level", "scale", "per")}
+    for row in effects:
+        row |= {"confidence_level": settings["level"], "scale": settings["scale"].lower(), "per": settings["per"]}
+        if min(row["n_treated"], row["n_control"]) < limits.MIN_ARM_ROWS:
+            row["naive_difference"] = None
+    described = {
+        "table_name": fit.table,
+        "fit": fit.name or "",
+        "treatment": fit.request["treatment"],
+        "method": "supplied" if fit.request["score"] else fit.request["method"],
+        "estimand": own,
+        "description": _json({key: value for key, value in fit.request.items() if value not in (None, [])}),
+        # Which rows were asked for does not move any one of them.
+        "arguments": _json({key: value for key, value in arguments.items() if key != "outcome"}),
+    }
+    return {
+        "fits": [described],
+        "effects": effects,
+        "balance": _without_tiny_arms(balance, diagnostics),
+        "diagnostics": diagnostics,
+    }
+
+
+def _placed(row: dict[str, Any], fit: Fit, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The row with its `by` and `segment` columns folded into two, so that every fit has the same columns."""
+    group = inventory.group_of(row, fit, arguments)
+    return dict(list(row.items())[len(group) :]) | {
+        "table_name": fit.table,
+        "fit": fit.name or "",
+        "group_label": inventory.group_label(group) or "all",
+        "group_json": _json(group),
+    }
+
+
+def _without_tiny_arms(balance: list[dict[str, Any]], diagnostics: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The means of an arm of one or two rows are those rows' own data."""
+
+    def cell(row: Mapping[str, Any]) -> tuple[Any, ...]:
+        return row["group_json"], row["estimand"], row.get("outcome"), row["treated"]
+
+    sizes = (row for row in diagnostics if row["metric"] in ("n_treated", "n_control"))
+    tiny = {cell(row) for row in sizes if (row["value"] or 0) < limits.MIN_ARM_ROWS}
+    return [row for row in balance if cell(row) not in tiny]
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
