@@ -1,0 +1,65 @@
+"""The connections that commands work on."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from duckipw.cli.options import ENGINE_OPTIONS, given
+from duckipw.connections import create_database, open_database, translated
+from duckipw.errors import InputError
+from duckipw.quoting import literal
+
+Connection = duckdb.DuckDBPyConnection
+SCRATCH_MEMORY = "1GB"
+
+
+@contextmanager
+def existing(args: Namespace, writing: bool = False) -> Iterator[Connection]:
+    with translated(), open_database(args.database, read_only=not writing) as con:
+        yield _configured(con, args)
+
+
+@contextmanager
+def created(args: Namespace, path: str) -> Iterator[Connection]:
+    """A new file, removed again if the work fails."""
+    if os.path.lexists(path):
+        raise InputError(f"{path!r} exists already. Choose another name, or delete it first.")
+    file = Path(path).absolute()  # so that DuckDB reads no prefix, such as md: or :memory:, into the name
+    try:
+        with translated(), create_database(file) as con:
+            yield _configured(con, args)
+    except BaseException:
+        if os.path.isfile(file):
+            file.unlink()
+            Path(f"{file}.wal").unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
+def scratch(args: Namespace) -> Iterator[Connection]:
+    """A database that lasts for one command. What does not fit in its memory goes to the temporary folder."""
+    with TemporaryDirectory(prefix="duckipw-") as folder, created(args, f"{folder}/scratch.duckdb") as con:
+        if args.memory_limit is None:
+            con.execute(f"SET memory_limit = {literal(SCRATCH_MEMORY)}")
+        con.execute("PRAGMA disable_checkpoint_on_shutdown")
+        yield con
+
+
+def check_output(path: str, source: str) -> None:
+    """Refuse a bad destination before the work, and one that would replace the data."""
+    if Path(path).is_dir() or not Path(path).absolute().parent.is_dir():
+        raise InputError(f"Cannot write {path!r}. Name a file in a folder that exists.")
+    if Path(path).resolve() == Path(source).resolve():
+        raise InputError(f"Writing {path!r} would replace the data. Choose another name.")
+
+
+def _configured(con: Connection, args: Namespace) -> Connection:
+    # DuckDB's own bar would go to standard output.
+    for name, value in {"enable_progress_bar": False, **given(args, ENGINE_OPTIONS)}.items():
+        con.execute(f"SET {name} = {literal(value)}")
+    return con

@@ -1,0 +1,79 @@
+"""The commands that make a fit, or remove one."""
+
+import os
+import re
+import shlex
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from duckipw import api
+from duckipw.calls import MACROS
+from duckipw.cli import databases
+from duckipw.cli.options import FILE_OPTIONS, FIT_OPTIONS, given
+from duckipw.cli.output import show_macro
+from duckipw.cli.reading import own_estimand, write_report
+from duckipw.cli.terminal import note, working
+from duckipw.cli.wording import with_flags
+from duckipw.connections import translated
+from duckipw.errors import InputError
+from duckipw.request import make_request
+from duckipw.results import Fit
+
+
+def fit(args: Namespace) -> None:
+    is_new = args.into and Path(args.table).suffix and not os.path.lexists(args.database)
+    with databases.created(args, args.database) if is_new else databases.existing(args, writing=True) as con:
+        fitted = _fit(con, args.table, given(args, FIT_OPTIONS))
+        note(f"Fitted {fitted.table}. In any SQL client: {fitted.call(own_estimand(fitted))}")
+        # The fit is stored, so what keeps its effects from being shown is no failure.
+        try:
+            with translated():
+                show_macro(args.format, con, fitted, "effects" if args.outcome else "balance", {})
+        except InputError as error:
+            note(with_flags(str(error)))
+
+
+def analyze(args: Namespace) -> None:
+    from duckipw.files import load_file
+
+    arguments = given(args, FIT_OPTIONS)
+    request = make_request(**arguments)  # refuses a bad combination before a long read
+    if args.report:
+        databases.check_output(args.report, args.file)
+    question = given(args, (name for name in MACROS["effects"].arguments if name not in ("outcome", "missing_outcome")))
+    roles = [args.treatment, *request.key, *request.cluster, *request.by, args.segment]
+    numbers = [*request.outcome, args.sample_weight, args.score, args.per]
+    columns = [name for name in (*roles, *numbers, *request.covariates) if name]
+    # For a column that is no covariate, --categorical concerns the reader alone.
+    others = {name.lower() for name in roles if name} - {name.lower() for name in request.covariates}
+    arguments["categorical"] = [name for name in request.categorical if name.lower() not in others]
+    table = re.sub(r"\W+", "_", Path(args.file).name.partition(".")[0]).strip("_") or "data"
+
+    with databases.created(args, args.keep) if args.keep else databases.scratch(args) as con:
+        with working(f"Reading {Path(args.file).name}"):
+            notes = load_file(
+                con, args.file, table, columns=columns, categorical=request.categorical, **given(args, FILE_OPTIONS)
+            )
+        for message in notes:
+            note(message)
+        fitted = _fit(con, table, arguments)
+        show_macro(args.format, con, fitted, own_estimand(fitted) if args.estimand else "effects", question)
+        if args.report:
+            write_report(fitted, args.report, question)
+    if args.keep:
+        note(f"Kept the rows and the fit. Next: {shlex.join(['duckipw', 'balance', args.keep, table])}")
+
+
+def drop(args: Namespace) -> None:
+    with databases.existing(args, writing=True) as con:
+        api.drop(con, args.table, args.fit)
+    note(f"Removed {f'the fit {args.fit!r}' if args.fit else 'every fit'} from {args.table}.")
+
+
+def _fit(con: databases.Connection, table: str, arguments: dict[str, Any]) -> Fit:
+    with working("Fitting") as progress:
+        fitted = api.fit(con, table, progress=progress, **arguments)
+    if not arguments.get("covariates") and not arguments.get("score"):
+        note("With no --covariates nothing is adjusted for: the effect is the plain difference between the arms.")
+    return fitted

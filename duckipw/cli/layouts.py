@@ -1,0 +1,76 @@
+"""Which columns of each result a person sees. A result without a layout shows them all."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Layout:
+    first: str | None = None  # the result's own first column; those before it name the group and segment
+    columns: tuple[str, ...] = ()  # in the order shown
+    optional: tuple[str, ...] = ()  # left out, from the last, until the table fits
+    most_rows: int = 5_000
+    has_source_rows: bool = False  # the user's columns, then ours, which start with ipw_
+
+
+def layout(first: str, columns: str, optional: str = "") -> Layout:
+    return Layout(first, tuple(columns.split()), tuple(optional.split()))
+
+
+# Said once above the table when every row agrees.
+SHARED = (
+    "estimand",
+    "outcome",
+    "treated",
+    "control",
+    "se_method",
+    "denominator",
+    "model",
+    "n_treated",
+    "n_control",
+    "ipw_estimand",
+    "ipw_outcome",
+    "ipw_treated",
+)
+# Of those, the ones that tell rows apart when they differ, and so can never be left out.
+LABELS = ("estimand", "outcome", "treated", "control", "model", "arm")
+
+ALL_COLUMNS = Layout()
+LAYOUTS = {
+    "effect": layout(
+        "estimand",
+        "estimand outcome treated control estimate std_error ci_low ci_high p_value lift total naive_difference "
+        "n_treated n_control se_method status",
+        "naive_difference std_error p_value lift total n_treated n_control se_method",
+    ),
+    "means": layout(
+        "estimand", "estimand outcome population arm mean std_error ci_low ci_high n ess se_method status",
+        "n std_error ess se_method",
+    ),
+    "balance": layout(
+        "covariate",
+        "estimand outcome treated control covariate level smd_before smd_after ks_before ks_after mean_treated_after "
+        "mean_control_after variance_ratio_after denominator balanced",
+        "variance_ratio_after mean_treated_after mean_control_after denominator",
+    ),
+    "diagnostics": layout("metric", "estimand outcome treated control metric value threshold status"),
+    "model": layout("term", "model arm term coefficient std_error note"),
+    "weights": Layout(most_rows=20, has_source_rows=True),
+    "influence": Layout(has_source_rows=True),
+    "heterogeneity": layout(
+        "estimand",
+        "estimand outcome treated control statistic p_value n_segments n_segments_left_out n_segments_not_ok",
+    ),
+    "sensitivity": layout(
+        "estimand",
+        "estimand outcome treated control estimate gamma bound_low bound_high e_value e_value_ci "
+        "gamma_to_vanish status",
+        "estimate e_value_ci",
+    ),
+    "bootstrap": layout("replicate", "estimand outcome treated control replicate estimate"),
+    "fits": layout(
+        "schema_name",
+        "schema_name table_name fit method treatment outcomes n_rows n_groups fitted_at",
+        "n_rows fitted_at outcomes n_groups",
+    ),
+    "demo": layout("estimand", "estimand outcome naive_difference estimate ci_low ci_high truth status"),
+}  # fmt: skip

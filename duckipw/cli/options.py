@@ -1,0 +1,122 @@
+"""The flags that stand for the arguments of duckipw.fit, of the file reader and of the macros."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from duckipw.calls import ARGUMENTS, Argument
+
+Options = Mapping[str, Mapping[str, Any]]  # an argument's name, and what argparse needs to know of it
+
+
+def names(text: str) -> list[str]:
+    """A comma-separated list. Expressions keep their commas, and so does a name in double quotes."""
+    from duckipw.covariates import split_list
+
+    return [
+        entry[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")+"', entry) else entry for entry in split_list(text)
+    ]
+
+
+def score_range(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise ArgumentTypeError(f"expected LOW,HIGH such as 0.05,0.95; got {text!r}") from None
+    return low, high
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a whole number above 0; got {text!r}")
+    return int(text)
+
+
+def one(metavar: str, help: str, **more: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": help, **more}
+
+
+def several(help: str, **more: Any) -> dict[str, Any]:
+    return one("A,B", help, type=names, action="extend", **more)
+
+
+def switch(help: str) -> dict[str, Any]:
+    return {"action": "store_true", "default": None, "help": help}
+
+
+FIT_OPTIONS: Options = {
+    "treatment": one("COLUMN", "says which arm a row is in", required=True),
+    "outcome": several("the columns to measure the effect on"),
+    "covariates": several("what was known before treatment: columns, SQL expressions, spline(x) or interact(a, b)"),
+    "treated": one("VALUE", "the treated value; needed unless the column is boolean or 0/1"),
+    "control": one("VALUE", "the reference arm; giving it allows three arms or more"),
+    "categorical": several("numeric columns to treat as categories"),
+    "key": several("the columns that identify a row"),
+    "cluster": several("the independent unit, where it is larger than a row"),
+    "sample_weight": one("COLUMN", "probability weights"),
+    "by": several("one model for each value of these columns"),
+    "method": one("NAME", "logit (default), probit, entropy, cbps, ipt or boosting"),
+    "estimand": one("NAME", "ATT, ATE, ATU, ATO or ATM; entropy, cbps and ipt need it"),
+    "score": one("COLUMN", "scores to use instead of fitting"),
+    "trim": one("LOW,HIGH", "leave out rows with scores outside this range, and refit", type=score_range),
+    "clip": one("LOW,HIGH", "clamp scores to this range", type=score_range),
+    "cap": one("QUANTILE", "cap the weights at this quantile", type=float),
+    "outcome_model": one("NAME", "linear, logit or boosting; allows --estimator aipw"),
+    "missing_outcome": one("NAME", "what a NULL outcome means: zero, drop, or weight for censoring weights"),
+    "seed": one("N", "for whatever is drawn at random", type=int),
+    "name": one("NAME", "keep this fit beside the table's others"),
+    "into": one("TABLE", "copy the rows to this new table, and fit that"),
+}
+
+FILE_OPTIONS: Options = {
+    "decimal": one("MARK", "the decimal mark: . or ,"),
+    "date_format": one("FORMAT", "as in %d/%m/%Y"),
+    "delimiter": one("CHARACTER", "the field separator, or tab"),
+    "encoding": one("NAME", "as in cp1252"),
+    "sheet": one("NAME", "the workbook's sheet"),
+}
+
+ENGINE_OPTIONS: Options = {
+    "memory_limit": one("SIZE", "the most memory that DuckDB uses, as in 4GB"),
+    "threads": one("N", "default: one for each core", type=count),
+}
+
+
+def macro_options(arguments: Iterable[str]) -> Options:
+    return {name: _macro_option(ARGUMENTS[name]) for name in dict.fromkeys(arguments) if name != "fit"}
+
+
+def _macro_option(argument: Argument) -> dict[str, Any]:
+    """Defaults are left to the macro."""
+    default = argument.default
+    if default is False:
+        return switch(argument.help)
+    shown = ",".join(map(str, default)) if isinstance(default, list | tuple) else default
+    help = argument.help + ("" if default is None else f"; default: {shown}")
+    if argument.is_list:
+        return several(help)
+    if argument.choices:
+        return {"choices": argument.choices, "type": str.lower, "help": help}
+    if argument.whole_range or isinstance(default, float):
+        return one("N", help, type=int if argument.whole_range else float)
+    return one("COLUMN", help)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def without(options: Options, *unwanted: str) -> Options:
+    return {name: option for name, option in options.items() if name not in unwanted}
+
+
+def add_options(parser: ArgumentParser, title: str, options: Options) -> None:
+    group = parser.add_argument_group(title)
+    for name, option in options.items():
+        group.add_argument(flag(name), **{**option, "help": option["help"].replace("%", "%%")})
+
+
+def given(args: Namespace, wanted: Iterable[str]) -> dict[str, Any]:
+    """Those of the wanted arguments that the user set."""
+    return {name: value for name in wanted if (value := getattr(args, name, None)) is not None}

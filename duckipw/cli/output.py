@@ -1,0 +1,69 @@
+"""Print a result in the format that was asked for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from duckipw.calls import ARGUMENTS, MACROS
+from duckipw.cli.databases import Connection
+from duckipw.cli.formats import write_csv, write_json
+from duckipw.cli.layouts import ALL_COLUMNS, LAYOUTS, Layout
+from duckipw.cli.terminal import working
+from duckipw.results import Fit
+
+BATCH_ROWS = 10_000
+
+
+def show_macro(form: str, con: Connection, fit: Fit, macro: str, arguments: Mapping[str, Any]) -> None:
+    with working(f"Running ipw_{macro}"):
+        columns, rows = started(con, fit.call(macro, **arguments))
+    layout = LAYOUTS.get(MACROS[macro].kind, ALL_COLUMNS)
+    if layout.has_source_rows:
+        layout = replace(layout, optional=_by_interest(columns, fit, arguments))
+    show(form, columns, rows, layout, _remarks(columns, arguments))
+
+
+def started(con: Connection, sql: str) -> tuple[list[str], Iterable[Sequence[Any]]]:
+    """The columns and a stream of the rows. The first are fetched now, so that an error comes before any output."""
+    result = con.execute(sql)
+    columns = [column[0] for column in result.description]
+    batches = iter(lambda: result.fetchmany(BATCH_ROWS), [])
+    first = next(batches, [])
+    return columns, chain(first, chain.from_iterable(batches) if first else ())
+
+
+def show_records(form: str, kind: str, records: Sequence[Mapping[str, Any]]) -> None:
+    columns = list(dict.fromkeys(name for record in records for name in record))
+    show(form, columns, ([record.get(name) for name in columns] for record in records), LAYOUTS[kind])
+
+
+def show(
+    form: str,
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    layout: Layout = ALL_COLUMNS,
+    remarks: Sequence[str] = (),
+) -> None:
+    if form == "table":
+        from duckipw.cli.tables import write_table
+
+        write_table(columns, rows, layout, remarks)
+    else:
+        (write_csv if form == "csv" else write_json)(columns, rows)
+
+
+def _by_interest(columns: Sequence[str], fit: Fit, arguments: Mapping[str, Any]) -> tuple[str, ...]:
+    """The user's columns but the first, which tends to name the row; those that the result is about come first."""
+    request = fit.request
+    about = [*request["key"], *request["by"], request["treatment"], *arguments.get("outcome", request["outcome"])]
+    theirs = [name for name in columns[1:] if not name.startswith("ipw_")]
+    return tuple(sorted(theirs, key=lambda name: name.lower() not in map(str.lower, about)))
+
+
+def _remarks(columns: Sequence[str], arguments: Mapping[str, Any]) -> list[str]:
+    """What changes the numbers' meaning, and has no column."""
+    remarks = [f"{name}: {arguments[name]}" for name in ("scale", "per", "estimator") if name in arguments]
+    if "ci_low" in columns:
+        remarks.append(f"{100 * arguments.get('level', ARGUMENTS['level'].default):g}% intervals")
+    return remarks

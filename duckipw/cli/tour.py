@@ -1,0 +1,78 @@
+"""duckipw demo."""
+
+import os
+import shlex
+from argparse import Namespace
+from contextlib import suppress
+
+from duckipw import api
+from duckipw.cli import databases
+from duckipw.cli.options import given
+from duckipw.cli.output import show_macro, show_records
+from duckipw.cli.tables import say
+from duckipw.cli.terminal import note, working
+from duckipw.connections import transaction
+from duckipw.demo import COVARIATES, OUTCOMES, TABLE, TREATMENT, create_campaign, holds_campaign, true_effects
+from duckipw.errors import InputError, IpwError
+from duckipw.results import Fit
+
+
+def demo(args: Namespace) -> None:
+    is_there = os.path.lexists(args.database)
+    if is_there:
+        _check_own(args)
+    with databases.existing(args, writing=True) if is_there else databases.created(args, args.database) as con:
+        with working("Generating the campaign") as progress, transaction(con):
+            # Only the demo's table is replaced: whatever else the user has put in the file stays.
+            with suppress(InputError):  # it has no fit
+                api.drop(con, TABLE)
+            con.execute(f"DROP TABLE IF EXISTS {TABLE}")
+            create_campaign(con, **given(args, ["rows", "seed"]))
+            fit = api.fit(con, TABLE, treatment=TREATMENT, covariates=COVARIATES, outcome=OUTCOMES, progress=progress)
+        truth = true_effects(con)
+        effects = [{**row, "truth": truth["ATT", row["outcome"]]} for row in fit.rows("att")]
+        if args.format == "table":
+            _narrate(con, fit, effects)
+        else:
+            show_records(args.format, "demo", effects)
+    path = shlex.quote(args.database)
+    for line in (
+        "",
+        f"The data and the fit are in {path}. Try:",
+        f"  duckipw effect {path} {TABLE} --segment region",
+        f"  duckipw report {path} {TABLE} --output report.html",
+        f"or, in any DuckDB client: {fit.call('att')};",
+    ):
+        note(line)
+
+
+def _check_own(args: Namespace) -> None:
+    refusal = f"{args.database!r} exists, and is not the demo's. Name another file, as in --database tour.duckdb."
+    try:
+        with databases.existing(args) as con:
+            is_own = holds_campaign(con)
+    except IpwError as error:
+        if "locked" in str(error):
+            raise
+        is_own = False
+    if not is_own:
+        raise InputError(refusal)
+
+
+def _narrate(con: databases.Connection, fit: Fit, effects: list[dict]) -> None:
+    treated, control = effects[0]["n_treated"], effects[0]["n_control"]
+    say(
+        f"A shop emailed {treated:,} of its {treated + control:,} customers, mostly its better ones, who would have "
+        "bought more anyway. The data are generated, so the true effect is known."
+    )
+    say()
+    say("What did the email do for those who got it?", "bold")
+    show_records("table", "demo", effects)
+    say()
+    say(
+        "The naive difference credits the email with who was chosen. The estimate first weights the other "
+        "customers to match."
+    )
+    say()
+    say("Do they match? Standardised mean differences, before and after weighting:", "bold")
+    show_macro("table", con, fit, "balance", {})

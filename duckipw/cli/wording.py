@@ -1,0 +1,49 @@
+"""Make messages and users' text fit for a terminal."""
+
+import re
+import shlex
+
+from duckipw.calls import ARGUMENTS
+from duckipw.cli.options import FIT_OPTIONS, flag
+
+# Control characters, and the marks that reorder text on the screen.
+UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+_NAMES = "|".join({*FIT_OPTIONS, *ARGUMENTS} - {"fit"})
+SWITCHES = {name for name, argument in ARGUMENTS.items() if argument.default is False}
+MENTION = re.compile(
+    rf"""
+      (?<![\w-])(?P<set>{_NAMES})(?:=|\ :=\ )(?P<value>'[^']*'|\[[^]]*\]|[\w.]*\w)
+    | (?<!\w)(?:'[^']*'|"[^"]*")                                # a user's name or value stays as it is
+    | \bduckipw\.(?P<function>fit|drop|publish)\b | \bipw_(?P<macro>fits)\(\)
+    | (?P<lead>^(?=\w+\ (?:must|needs|names|is\ a|would|supplies|pools|has\ more)\b)
+        | \b(?:[Pp]ass|[Pp]ass\ it\ as|[Rr]efit\ with|arm\ with|name\ for|made\ with|trim\ or|Leave\ out)\ )
+      (?P<word>{_NAMES})\b(?!=|\ :=)
+    | (?<![\w-])(?P<compound>outcome_model|missing_outcome|across_groups|memory_limit)\b
+    """,
+    re.VERBOSE,
+)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """The text with anything that a terminal would obey spelled out, but for the characters in `keep`."""
+    return UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def with_flags(message: str) -> str:
+    """A message written for Python or SQL, naming flags and commands instead."""
+
+    def reworded(found: re.Match[str]) -> str:
+        if found["set"]:
+            value = found["value"]
+            value = value[1:-1].replace("', '", ",").strip("'") if value[0] in "'[" else value
+            return flag(found["set"]) + (
+                "" if value == "true" and found["set"] in SWITCHES else f" {shlex.quote(value)}"
+            )
+        if command := found["function"] or found["macro"]:
+            return f"duckipw {command}"
+        if name := found["word"] or found["compound"]:
+            return (found["lead"] or "") + flag(name)
+        return found[0]
+
+    return MENTION.sub(reworded, message)
