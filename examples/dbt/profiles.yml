@@ -1,0 +1,7 @@
+campaign_effects:
+  target: dev
+  outputs:
+    dev:
+      type: duckdb
+      path: warehouse.duckdb
+      threads: 4
