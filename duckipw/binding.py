@@ -1,6 +1,6 @@
 """Bind a request to its table, and refuse what cannot be fitted before anything is written."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from duckipw import columns, limits
@@ -13,13 +13,19 @@ from duckipw.profile import Profiler
 from duckipw.request import Request
 from duckipw.terms import build_design
 from duckipw.treatment import read_arms
+from duckipw.values import check_values
 
-SMALLEST_SUPPLIED_SCORE = 1e-15
+RESERVED_PREFIX = "_ipw_"
 
 
 def read_roles(engine: Engine, request: Request) -> tuple[Roles, Covariates, list[str]]:
     """The columns in each role, the covariates, and the names of all columns."""
     types = engine.columns(f"SELECT * FROM {engine.table}")
+    for name in types:
+        if name.lower().startswith(RESERVED_PREFIX):
+            raise InputError(
+                f"The column {name!r} starts with {RESERVED_PREFIX}, as duckipw's own names do. Rename it."
+            )
     covariates = read_covariates(engine, types, request)
     roles = _roles(types, request, covariates.reads)
     _check_roles(roles, request)
@@ -34,7 +40,7 @@ def bind(engine: Engine, request: Request) -> Model:
     row_id = engine.dialect.row_id(names)
     design = build_design(Profiler(engine, arms.rows, row_id), covariates, arms if request.censored else None)
     model = Model(request, roles, arms, design, engine.token, row_id)
-    _check_values(engine, model)
+    check_values(engine, model)
     _check_key(engine, model)
     model = replace(model, groups=_save_groups(engine, roles), clusters=_count_clusters(engine, roles))
     coefficients = len(design.terms) * model.method.blocks
@@ -70,13 +76,14 @@ def _check_roles(roles: Roles, request: Request) -> None:
         for column in used:
             if column and not column.is_number:
                 raise InputError(f"The {role} {column.name!r} is {column.type}. Use a numeric or boolean column.")
-    clashes = [
-        ([roles.treatment], roles.covariates, "The treatment {} is among the covariates. Leave it out of them."),
-        (roles.outcomes, roles.covariates, "The outcome {} is among the covariates, which would hide its effect. Leave it out of them."),
-        (roles.outcomes, [roles.treatment], "{} is both the treatment and an outcome. Name another outcome."),
-        ([roles.treatment, *roles.outcomes], roles.by, "{} cannot also define the groups. Leave it out of by."),
-        (roles.key if len(roles.key) == 1 else [], roles.covariates, "The key {} is an identifier. Leave it out of the covariates."),
-    ]  # fmt: skip
+    treatment, lone_key = [roles.treatment], roles.key if len(roles.key) == 1 else ()
+    clashes: list[tuple[Sequence[Column], Sequence[Column], str]] = [
+        (treatment, roles.covariates, "The treatment {} is among the covariates. Leave it out of them."),
+        (roles.outcomes, roles.covariates, "The outcome {} is among the covariates, hiding its effect. Leave it out."),
+        (roles.outcomes, treatment, "{} is both the treatment and an outcome. Name another outcome."),
+        ([*treatment, *roles.outcomes], roles.by, "{} cannot also define the groups. Leave it out of by."),
+        (lone_key, roles.covariates, "The key {} is an identifier. Leave it out of the covariates."),
+    ]
     for these, those, message in clashes:
         for column in these:
             if column in those:
@@ -85,53 +92,6 @@ def _check_roles(roles: Roles, request: Request) -> None:
     for column in roles.inputs:
         if column.name.lower() == score.lower() and (column != roles.score or request.trim or request.clip):
             raise InputError(f"The fit would both read and rewrite {score!r}. Pass name, to write another column.")
-
-
-def _check_values(engine: Engine, model: Model) -> None:
-    """Count the rows that break each rule, in one scan."""
-    roles, request = model.roles, model.request
-    rules: list[tuple[dict[str, str], str]] = []
-    if weight := roles.sample_weight:
-        bad = f"NOT coalesce(isfinite({weight.as_number}) AND {weight.as_number} >= 0, false)"
-        rules.append(
-            ({bad: "NULL, negative or not finite"}, f"The sample_weight {weight.name!r} is {{}}. Correct them.")
-        )
-    if roles.score:
-        score = roles.score.as_number
-        reasons = {
-            f"{score} IS NULL": "NULL",
-            f"isnan({score})": "NaN",
-            f"NOT isnan({score}) AND {score} NOT BETWEEN 0 AND 1": "outside 0 to 1",
-            f"least({score}, 1 - {score}) >= 0 AND least({score}, 1 - {score}) < {SMALLEST_SUPPLIED_SCORE}": "0 or 1 (to 15 digits)",
-        }  # fmt: skip
-        remedy = "A score must lie strictly between 0 and 1: correct or remove those rows."
-        rules.append((reasons, f"The score {roles.score.name!r} is invalid in {{total}} rows: {{}}. {remedy}"))
-    for column in roles.cluster:
-        remedy = "Give each such row a cluster, its own if need be."
-        rules.append(({f"{column.sql} IS NULL": "NULL"}, f"The cluster {column.name!r} is {{}}. {remedy}"))
-    for column in model.modelled_outcomes:
-        value, subject = columns.nan_as_null(column.as_number), f"The outcome {column.name!r} is {{}}."
-        rules.append(({f"isinf({value})": "infinite"}, f"{subject} Correct them."))
-        if not request.missing_outcome:
-            remedy = "To model it, pass missing_outcome='zero', 'drop' or 'weight'."
-            rules.append(({f"{value} IS NULL": "missing"}, f"{subject} {remedy}"))
-        if isinstance(request.outcome_model, str) and request.outcome_model == "logit":
-            rules.append(({f"{value} NOT BETWEEN 0 AND 1": "outside 0 to 1"}, f"{subject} Use outcome_model='linear'."))
-    for column in roles.outcomes[1:] if request.censored else ():
-        differs = f"({column.without_nan} IS NOT NULL) <> ({model.observed_sql})"
-        subject = f"Only one of the outcomes {roles.outcomes[0].name!r} and {column.name!r} is {{}}."
-        rules.append(
-            ({differs: "missing"}, f"{subject} Censoring weights serve one pattern: fit each under its own name.")
-        )
-    if not rules:
-        return
-    sums = ", ".join(f"count_if({condition})" for reasons, _ in rules for condition in reasons)
-    counts = iter(engine.rows(f"SELECT {sums} FROM {engine.table} WHERE {model.arms.sql} >= 0")[0])
-    for reasons, message in rules:
-        found = {reason: count for reason in reasons.values() if (count := next(counts))}
-        if found:
-            causes = ", ".join(f"{reason} in {count:,} rows" for reason, count in found.items())
-            raise InputError(message.replace("{total}", f"{sum(found.values()):,}").replace("{}", causes))
 
 
 def _check_key(engine: Engine, model: Model) -> None:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import duckdb
 
 from duckipw.errors import InputError, did_you_mean
-from duckipw.quoting import identifier, literal, name_parts
+from duckipw.quoting import folded, identifier, literal, name_parts
 
 SCHEMA = "_ipw"
 COLUMN_MARK = "Written by duckipw. A refit replaces it and duckipw drop removes it."
+COPY_MARK = "Copied by duckipw. A refit with into replaces it and duckipw drop removes it."
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class TableName:
             f"AND table_name = {literal(self.name)}"
         )
 
+    def is_named_like(self, other: "TableName") -> bool:
+        """Within its database, which may be attached under any name."""
+        return (folded(self.schema), folded(self.name)) == (folded(other.schema), folded(other.name))
+
 
 def side_table(token: str, name: str) -> str:
     return f"{SCHEMA}.fit_{token}_{name}"
@@ -39,31 +44,36 @@ def candidate_places(con: duckdb.DuckDBPyConnection, name: str) -> list[TableNam
     """Where SQL would look for a table of this name, in order."""
     *qualifiers, table = name_parts(name)
     wanted = [f"lower({literal(part)})" for part in qualifiers]
-    searched = "(in_search_path(database_name, schema_name) OR database_name = 'temp')"
-    condition = [
-        lambda: searched,
-        lambda: (
+    if not qualifiers:
+        condition = "(in_search_path(database_name, schema_name) OR database_name = 'temp')"
+    elif len(qualifiers) == 1:
+        condition = (
             f"(lower(schema_name) = {wanted[0]} AND in_search_path(database_name, 'main') "
             f"OR lower(database_name) = {wanted[0]} AND schema_name = 'main')"
-        ),
-        lambda: f"lower(database_name) = {wanted[0]} AND lower(schema_name) = {wanted[1]}",
-    ][len(qualifiers)]()
+        )
+    else:
+        condition = f"lower(database_name) = {wanted[0]} AND lower(schema_name) = {wanted[1]}"
     places = con.execute(
         f"""SELECT database_name, schema_name FROM duckdb_schemas()
         WHERE {condition} AND database_name <> 'system' AND schema_name NOT IN ('pg_catalog', 'information_schema')
-        ORDER BY database_name <> 'temp', database_name <> current_database(), schema_name <> current_schema()"""
+        ORDER BY database_name <> 'temp', database_name <> current_database(),
+            list_position(current_schemas(false), schema_name) NULLS LAST"""
     ).fetchall()
     return [TableName(catalog, schema, table) for catalog, schema in places]
 
 
 def find_table(con: duckdb.DuckDBPyConnection, name: str) -> TableName | None:
-    places = candidate_places(con, name)
-    existing = _relations(con, f"lower(name) = lower({literal(name_parts(name)[-1])})")
-    for place in places:
-        for found in existing:
-            if (found.catalog, found.schema) == (place.catalog, place.schema) and same_name(found.name, place.name):
-                return found
-    return None
+    *qualifiers, table = name_parts(name)
+    existing = _relations(con, f"lower(name) = lower({literal(table)})")
+    found = [
+        relation
+        for place in candidate_places(con, name)
+        for relation in existing
+        if relation.catalog == place.catalog and relation.is_named_like(place)
+    ]
+    if qualifiers and len({relation.schema for relation in found}) > 1:
+        raise InputError(f"{name!r} could be {found[0].sql} or {found[1].sql}. Write all three parts of its name.")
+    return found[0] if found else None
 
 
 def require_table(con: duckdb.DuckDBPyConnection, name: str) -> TableName:
@@ -74,11 +84,6 @@ def require_table(con: duckdb.DuckDBPyConnection, name: str) -> TableName:
         for table in _relations(con, f"schema_name <> '{SCHEMA}'")
     ]
     raise InputError(f"There is no table named {name!r}. {did_you_mean(name, known)}")
-
-
-def same_name(one: str, other: str) -> bool:
-    """DuckDB ignores the case of ASCII letters only."""
-    return one.encode().lower() == other.encode().lower()
 
 
 def _relations(con: duckdb.DuckDBPyConnection, condition: str) -> list[TableName]:

@@ -12,8 +12,12 @@ from duckipw.quoting import identifier
 INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?")
 FLOATING = ("FLOAT", "DOUBLE")
 TEMPORAL = re.compile(r"DATE|TIMESTAMP[\w ]*|TIME|INTERVAL")
+ZONED = "TIMESTAMP WITH TIME ZONE"
 TEXT = re.compile(r"VARCHAR( COLLATE .*)?|UUID|ENUM\(.*\)", re.DOTALL)
-UNREPEATABLE = {"now", "today", "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "getvariable"}
+UNREPEATABLE = {
+    "now", "today", "get_current_time", "get_current_timestamp", "transaction_timestamp", "current_localtimestamp",
+    "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "currval", "getvariable", "current_setting",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Column:
 
     @property
     def as_text(self) -> str:
+        if self.type == ZONED:  # in UTC, whatever the session's zone
+            return f"CAST(make_timestamp(epoch_us({self.sql})) AS VARCHAR)"
         return f"CAST({self.without_nan} AS VARCHAR)"
 
 
@@ -85,25 +91,35 @@ def columns_read(types: Mapping[str, str], expression: str) -> tuple[str, ...]:
     import sqlglot
     from sqlglot import exp
 
+    if "\0" in expression:
+        raise InputError(f"The covariate {expression!r} holds a NUL character. Write it as chr(0).")
     try:
         (tree,) = sqlglot.parse(expression, read="duckdb")
-        if not isinstance(tree, exp.Condition | exp.Subquery | exp.Interval) or tree.find(exp.Placeholder):
+        if not isinstance(tree, exp.Condition | exp.Subquery | exp.Interval | exp.Dot) or tree.find(exp.Placeholder):
             raise ValueError(expression)
     except (sqlglot.errors.SqlglotError, ValueError):
+        hint = "Pass several as a list." if "," in expression else did_you_mean(expression, types)
         raise InputError(
-            f"The covariate {expression!r} is neither a column of the table nor one SQL expression. "
-            f"{did_you_mean(expression, types)}"
+            f"The covariate {expression!r} is neither a column of the table nor one SQL expression. {hint}"
         ) from None
     if tree.find(exp.Query, exp.Window, exp.AggFunc, exp.Columns, exp.Star, exp.Explode):
         raise InputError(
             f"The covariate {expression!r} reads more than its own row. Store it as a column, and use that."
         )
     clocks = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Localtimestamp, exp.Rand, exp.Uuid)
-    if tree.find(*clocks) or any(call.name.lower() in UNREPEATABLE for call in tree.find_all(exp.Anonymous)):
+    calls = [(call.name.lower(), len(call.expressions)) for call in tree.find_all(exp.Anonymous)]
+    if tree.find(*clocks) or ("age", 1) in calls or any(name in UNREPEATABLE for name, _ in calls):
         raise InputError(
             f"The covariate {expression!r} changes from one run to the next, so the scores would not "
             "stay true. Use a fixed date, or store it as a column."
         )
     # The first part of a.b is the column, and b its field.
     names = [column.parts[0].name for column in tree.find_all(exp.Column)]
-    return tuple(dict.fromkeys(require(types, name, "covariate").name for name in names))
+    reads = tuple(dict.fromkeys(require(types, name, "covariate").name for name in names))
+    zoned = [name for name in reads if types[name] == ZONED]
+    if zoned and not tree.find(exp.AtTimeZone, exp.TimeToUnix) and not any(name == "timezone" for name, _ in calls):
+        raise InputError(
+            f"The covariate {expression!r} may depend on each reader's time zone. In it, write "
+            f"({zoned[0]} AT TIME ZONE 'UTC'), or another zone, for {zoned[0]}."
+        )
+    return reads

@@ -10,9 +10,12 @@ from typing import Any
 import duckdb
 
 from duckipw.errors import InputError, IpwError, StaleError, StorageError
+from duckipw.quoting import literal
 
 # What DuckDB 2.0 creates by default does not open in 1.5, which many BI drivers embed.
 PORTABLE_FILE = {"storage_compatibility_version": "v1.4.0"}
+# Settings that change what our SQL means, and the values that they must not have.
+HARMFUL_SETTINGS = {"integer_division": "true", "default_order": "DESC", "ieee_floating_point_ops": "false"}
 
 
 def create_database(path: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
@@ -27,7 +30,15 @@ def open_database(path: Any, read_only: bool = False) -> duckdb.DuckDBPyConnecti
     if not Path(path).is_file():
         raise InputError(f"There is no database file at {os.fspath(path)!r}. Check the path.")
     with translated():
-        return duckdb.connect(os.fspath(path), read_only=read_only)
+        con = duckdb.connect(os.fspath(path), read_only=read_only)
+        # Given a data file, DuckDB opens a database in memory, where a fit would be lost.
+        if con.execute("FROM duckdb_databases() WHERE database_name = current_database() AND path IS NULL").fetchall():
+            con.close()
+            raise InputError(
+                f"{os.fspath(path)!r} is a data file, not a DuckDB database. Run duckipw analyze on it, or pass it "
+                "as the table, with into."
+            )
+        return con
 
 
 @contextmanager
@@ -49,6 +60,27 @@ def open_for_reading(path: Any) -> duckdb.DuckDBPyConnection:
         return open_database(path, read_only=True)
 
 
+def check_writable(con: duckdb.DuckDBPyConnection, catalog: str) -> None:
+    if con.execute(f"FROM duckdb_databases() WHERE database_name = {literal(catalog)} AND readonly").fetchall():
+        raise StorageError(
+            f"The database {catalog!r} is open read-only. Open it for writing, "
+            "or attach it to a writable database and pass into."
+        )
+
+
+def check_settings(con: duckdb.DuckDBPyConnection) -> None:
+    for name, harmful in HARMFUL_SETTINGS.items():
+        ((value,),) = con.execute(f"SELECT CAST(current_setting('{name}') AS VARCHAR)").fetchall()
+        if value.lower().startswith(harmful.lower()):
+            raise InputError(f"The setting {name} = {value} changes what duckipw's SQL means. Run RESET {name} first.")
+
+
+def abort_transaction(con: duckdb.DuckDBPyConnection) -> None:
+    """As a failed statement does: the transaction can then only be rolled back."""
+    with suppress(duckdb.Error):
+        con.execute("SELECT error('duckipw stopped part of the way through a fit')").fetchall()
+
+
 @contextmanager
 def transaction(con: duckdb.DuckDBPyConnection) -> Iterator[None]:
     """Join the caller's transaction, or run in one of our own."""
@@ -62,9 +94,21 @@ def transaction(con: duckdb.DuckDBPyConnection) -> Iterator[None]:
         yield
         con.execute("COMMIT")
     except BaseException:
-        with suppress(duckdb.Error):  # a failed commit has rolled back already
-            con.execute("ROLLBACK")
+        _roll_back(con)
         raise
+
+
+def _roll_back(con: duckdb.DuckDBPyConnection) -> None:
+    """A second interrupt must not leave our transaction open."""
+    while True:
+        try:
+            with translated():
+                con.execute("ROLLBACK")
+        except KeyboardInterrupt:
+            continue
+        except IpwError:  # a failed commit has rolled back already
+            pass
+        return
 
 
 @contextmanager
@@ -90,17 +134,25 @@ def explain(error: BaseException) -> IpwError:
     cause = " ".join(re.sub(r"^[\w ]+ Error: ", "", text).split())
     if " is stale: " in cause:
         return StaleError(cause)
-    if re.search(r"Could not set lock|used by another process|different configuration", cause):
+    if missing := re.search(r'"source" does not have a column named "(.*)"', cause):
+        return InputError(f"{missing[1]!r} is not a column of the table. Check its spelling.")
+    if "different configuration" in cause:
+        return StorageError(
+            "This process already has the database file open read-only or with other settings. Close that "
+            "connection, or pass it instead of the path."
+        )
+    if re.search(r"Could not set lock|used by another process", cause):
         holder = re.search(r"Conflicting lock is held in (.*?\(PID \d+\))", cause)
         return StorageError(
             f"The database file is locked by {holder[1] if holder else 'another connection'}. Close that connection "
             "and try again. To keep dashboards from locking it, point them at a file made by duckipw publish."
         )
-    if "read-only" in cause:
-        return StorageError(
-            f"The database is open read-only, and this needs to write ({cause}). Open it for writing, or attach it "
-            "to a writable database and pass into."
-        )
+    if "in read-only mode" in cause:
+        return StorageError(f"The database is open read-only, and this needs to write ({cause}). Open it for writing.")
+    if "transaction is aborted" in cause:
+        return StorageError("The connection's transaction has failed. Roll it back, and try again.")
+    if isinstance(error, duckdb.TransactionException) and re.search("[Cc]onflict|altered", cause):
+        return StorageError(f"Another transaction is changing the same table or fits ({cause}). Try again after it.")
     if isinstance(error, duckdb.OutOfMemoryException | MemoryError) or "Out of Memory" in text:
         first = cause.split(" Possible solutions")[0]
         return StorageError(

@@ -8,10 +8,12 @@ from duckipw import columns
 from duckipw.columns import Column
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError, did_you_mean
+from duckipw.quoting import literal
 from duckipw.request import Request
 
 DEFAULT_SPLINE_TERMS = 5
 MAX_SPLINE_TERMS = 20
+NEARLY_EQUAL = ("a", "A", "\u00e1", "a\u0301")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,22 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
         raise InputError(
             f"categorical names {unused[0]!r}, which is not among the covariates. {did_you_mean(unused[0], main)}"
         )
+    for name in _collated(engine, [covariate.column for covariate in main.values()]):
+        column = main[name].column
+        main[name] = replace(main[name], column=replace(column, sql=f"decode(encode({column.sql}))"))
     return Covariates(tuple(main.values()), tuple(interactions))
+
+
+def _collated(engine: Engine, candidates: list[Column]) -> list[str]:
+    """Text under a collation, which DISTINCT would follow and the look-up of a row's level would not."""
+    texts = [column for column in candidates if column.type == "VARCHAR"]
+    if not texts:
+        return []
+    values = ", ".join(f"{column.sql} AS text_{k}" for k, column in enumerate(texts))
+    spellings = "".join(f" UNION ALL SELECT {', '.join([literal(text)] * len(texts))}" for text in NEARLY_EQUAL)
+    counts = ", ".join(f"count(DISTINCT text_{k})" for k in range(len(texts)))
+    (found,) = engine.rows(f"SELECT {counts} FROM (SELECT {values} FROM {engine.table} WHERE false{spellings})")
+    return [column.name for column, count in zip(texts, found, strict=True) if count < len(NEARLY_EQUAL)]
 
 
 def split_list(text: str) -> list[str]:

@@ -32,6 +32,10 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     return f"Choose from {listing(by_lower_case.values())}." if by_lower_case else "There are none."
 
 
+def row_count(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Values as a short comma-separated list."""
     shown = [repr(value) for value in values]

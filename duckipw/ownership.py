@@ -1,47 +1,56 @@
-"""Tell what duckipw made from what the user made, so that it never overwrites or drops the latter."""
+"""Tell the columns that duckipw made from the user's, so that it never overwrites or drops the latter."""
 
 from collections.abc import Iterable, Sequence
 
 import duckdb
 
-from duckipw import macros
 from duckipw.catalog import COLUMN_MARK, TableName
 from duckipw.errors import InputError
-from duckipw.quoting import identifier, literal
+from duckipw.quoting import folded, identifier, literal
 from duckipw.registry import StoredFit
 
-REMEMBERED_SCORES = 200
+REMEMBERED_VALUES = 200
 
 
 def column_comments(con: duckdb.DuckDBPyConnection, table: TableName) -> dict[str, str | None]:
-    return dict(con.execute(f"SELECT column_name, comment FROM duckdb_columns() WHERE {table.condition}").fetchall())
+    """In the table's order. Empty if there is no such table."""
+    query = f"SELECT column_name, comment FROM duckdb_columns() WHERE {table.condition} ORDER BY column_index"
+    return dict(con.execute(query).fetchall())
 
 
-def remember_scores(con: duckdb.DuckDBPyConnection, table: TableName, column: str, rows: int) -> list[float]:
-    """A few of the scores, by which to know our columns in a rebuilt table, which has lost its comments."""
-    score = identifier(column)
-    rate = 1 + rows // (20 * REMEMBERED_SCORES)
-    query = f"SELECT DISTINCT {score} FROM (SELECT {score} FROM {table.sql} WHERE {score} > 0 {{}}) LIMIT {REMEMBERED_SCORES}"
-    found = con.execute(query.format(f"AND hash({score}) % {rate} = 0")).fetchall()
-    return [value for (value,) in found + con.execute(query.format(f"LIMIT {REMEMBERED_SCORES // 4}")).fetchall()]
+def remember_values(con: duckdb.DuckDBPyConnection, table: TableName, columns: Sequence[str], rows: int) -> list[float]:
+    """A few values of our first column, by which to know it in a rebuilt table, which has lost its comments."""
+    if not columns:
+        return []
+    value = identifier(columns[0])
+    # The first rows serve a model with few distinct scores; the hash picks from many more.
+    picked = f"SELECT {value} FROM {table.sql} WHERE {value} IS NOT NULL"
+    found = con.execute(
+        f"""({picked} LIMIT {REMEMBERED_VALUES // 4}) UNION
+        ({picked} AND hash({value}) % {1 + rows // (20 * REMEMBERED_VALUES)} = 0 LIMIT {REMEMBERED_VALUES})"""
+    ).fetchall()
+    return [number for (number,) in found]
 
 
 def owned_columns(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit | None) -> list[str]:
     """Those of a fit's columns that the table still has, and that the user has not replaced with their own."""
     if fit is None:
         return []
-    comments, written = column_comments(con, table), [name.lower() for name in fit.record["columns"]]
-    present = [name for name in comments if name.lower() in written]
-    if all(comments[name] == COLUMN_MARK for name in present) or _holds_our_scores(con, table, fit, present):
+    comments, written = column_comments(con, table), list(map(folded, fit.record["columns"]))
+    present = [name for name in comments if folded(name) in written]
+    marked = [name for name in present if comments[name] == COLUMN_MARK]
+    if marked == present:
         return present
-    return [name for name in present if comments[name] == COLUMN_MARK]
+    for first in present:
+        if folded(first) == written[0] and _holds_our_values(con, table, first, fit.record["scores"]):
+            return present
+    return marked
 
 
-def _holds_our_scores(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit, present: list[str]) -> bool:
-    score = identifier(present[0])
-    remembered = ", ".join(map(literal, fit.record["scores"] or [None]))
+def _holds_our_values(con: duckdb.DuckDBPyConnection, table: TableName, column: str, values: list[float]) -> bool:
+    value, remembered = identifier(column), ", ".join(map(literal, values or [None]))
     ((ours,),) = con.execute(
-        f"SELECT count({score}) = 0 OR bool_or(TRY_CAST({score} AS DOUBLE) IN ({remembered})) FROM {table.sql}"
+        f"SELECT count({value}) = 0 OR bool_or(TRY_CAST({value} AS DOUBLE) IN ({remembered})) FROM {table.sql}"
     ).fetchall()
     return bool(ours)
 
@@ -54,31 +63,11 @@ def check_columns(
     others: Iterable[StoredFit],
 ) -> None:
     """`others` are the table's other fits."""
-    taken = {name.lower() for fit in others for name in fit.record["columns"]}
+    taken = {folded(name) for fit in others for name in fit.record["columns"]}
     for name, comment in column_comments(con, table).items():
-        if name.lower() in map(str.lower, wanted) and (
-            name.lower() in taken or (name not in owned and comment != COLUMN_MARK)
-        ):
+        is_free = folded(name) not in taken and (name in owned or comment == COLUMN_MARK)
+        if folded(name) in map(folded, wanted) and not is_free:
             raise InputError(
                 f"The table already has a column {name!r} that this fit did not create. Rename or drop it, or "
                 "pass name, so that the fit writes another column."
             )
-
-
-def our_macros(con: duckdb.DuckDBPyConnection, catalog: str) -> dict[str, bool]:
-    """The macros of a database that have one of our public names, and whether each is ours."""
-    return dict(
-        con.execute(
-            f"""SELECT lower(function_name), coalesce(bool_and(contains(macro_definition, '{macros.SIGNATURE}')), false)
-            FROM duckdb_functions()
-            WHERE database_name = {literal(catalog)} AND schema_name = 'main' AND function_type = 'table_macro'
-                AND lower(function_name) IN {macros.PUBLIC_NAMES}
-            GROUP BY 1"""
-        ).fetchall()
-    )
-
-
-def check_macros(con: duckdb.DuckDBPyConnection, catalog: str) -> None:
-    for name, ours in our_macros(con, catalog).items():
-        if not ours:
-            raise InputError(f"The database has a macro {name} that duckipw did not create. Rename or drop it.")

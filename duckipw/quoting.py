@@ -35,6 +35,11 @@ def literal(value: object) -> str:
     return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in quoted else quoted
 
 
+def folded(name: str) -> str:
+    """A name as DuckDB compares it, ignoring the case of ASCII letters only."""
+    return name.encode().lower().decode()
+
+
 def name_parts(name: str) -> list[str]:
     """Split a table's name as SQL would: 'sales."Odd name"' gives ['sales', 'Odd name']."""
     if not re.fullmatch(rf"(?:(?:{NAME_PART})\.){{0,2}}(?:{NAME_PART})", name):

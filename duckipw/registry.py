@@ -7,10 +7,10 @@ from typing import Any
 
 import duckdb
 
-from duckipw.catalog import SCHEMA, TableName, same_name
+from duckipw.catalog import SCHEMA, TableName, side_table
 from duckipw.errors import StorageError
 from duckipw.model import Model
-from duckipw.quoting import identifier, literal
+from duckipw.quoting import folded, identifier, literal
 
 FORMAT_VERSION = 1
 COLUMNS = {
@@ -43,9 +43,6 @@ class StoredFit:
     token: str
     record: Mapping[str, Any]
 
-    def is_on(self, table: TableName) -> bool:
-        return same_name(self.table.schema, table.schema) and same_name(self.table.name, table.name)
-
     def is_named(self, name: str | None) -> bool:
         return (self.name or "").lower() == (name or "").lower()
 
@@ -75,13 +72,15 @@ class Registry:
         return self.con.execute(f"SELECT table_name, fit, token FROM {self.sql}").fetchall() if self.exists else []
 
     def fits_on(self, table: TableName) -> list[StoredFit]:
-        return [fit for fit in self.read(f"lower(table_name) = lower({literal(table.name)})") if fit.is_on(table)]
+        fits = self.read(f"lower(table_name) = lower({literal(table.name)})")
+        return [fit for fit in fits if fit.table.is_named_like(table)]
 
     def read(self, condition: str = "true") -> list[StoredFit]:
         if not self.exists:
             return []
         rows = self.con.execute(
-            f"SELECT schema_name, table_name, fit, token, model FROM {self.sql} WHERE {condition} ORDER BY 1, 2, 3 NULLS FIRST"
+            f"""SELECT schema_name, table_name, fit, token, model FROM {self.sql} WHERE {condition}
+            ORDER BY 1, 2, 3 NULLS FIRST"""
         ).fetchall()
         return [
             StoredFit(TableName(self.catalog, schema, table), name, token, json.loads(record))
@@ -89,6 +88,8 @@ class Registry:
         ]
 
     def create(self) -> None:
+        if folded(self.catalog) == SCHEMA:
+            raise StorageError(f"The database is named {SCHEMA}, as duckipw's own schema is. Rename the file.")
         if not self.exists:
             self.con.execute(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.catalog, SCHEMA)}")
             self.con.execute(
@@ -120,4 +121,25 @@ class Registry:
         self.con.execute(f"INSERT INTO {self.sql} VALUES ({', '.join(listed)})")
 
     def remove(self, token: str) -> None:
+        """A fit's row, and the side tables that hold its model."""
+        prefix = side_table(token, "").removeprefix(f"{SCHEMA}.")
+        for (name,) in self.con.execute(
+            f"SELECT table_name FROM duckdb_tables() WHERE {self._here} AND starts_with(table_name, {literal(prefix)})"
+        ).fetchall():
+            self.con.execute(f"DROP TABLE {identifier(self.catalog, SCHEMA, name)}")
         self.con.execute(f"DELETE FROM {self.sql} WHERE token = {literal(token)}")
+
+    def drop(self) -> None:
+        """The table, and its schema unless the user keeps something there."""
+        self.con.execute(f"DROP TABLE {self.sql}")
+        self.exists = False
+        kinds = ("tables", "views", "functions", "sequences", "types")
+        contents = " UNION ALL ".join(f"SELECT 1 FROM duckdb_{kind}() WHERE {self._here}" for kind in kinds)
+        if not self.con.execute(contents).fetchall():
+            # DuckDB finds database.schema ambiguous here if a schema is named like the database.
+            ((current,),) = self.con.execute("SELECT current_database()").fetchall()
+            self.con.execute(f"DROP SCHEMA {SCHEMA if current == self.catalog else identifier(self.catalog, SCHEMA)}")
+
+    @property
+    def _here(self) -> str:
+        return f"database_name = {literal(self.catalog)} AND schema_name = '{SCHEMA}'"

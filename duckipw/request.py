@@ -1,7 +1,7 @@
 """What the user asked to fit, checked as far as it can be without the table."""
 
-from dataclasses import dataclass, fields
-from numbers import Real
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
 from typing import Any
 
 from duckipw.errors import InputError, did_you_mean
@@ -82,9 +82,11 @@ def make_request(**given: Any) -> Request:
             given[argument] = _choice(argument, given[argument], choices)
     for argument in ("trim", "clip"):
         given[argument] = _score_range(argument, given.get(argument))
+    if isinstance(given.get("seed"), Integral):  # NumPy's too
+        given["seed"] = int(given["seed"])
     request = Request(**given)
     if request.learned and request.outcome and request.outcome_model is None:
-        request = Request(**given | {"outcome_model": "boosting"})
+        request = replace(request, outcome_model="boosting")
     _check_combination(request)
     return request
 
@@ -93,6 +95,8 @@ def _names(argument: str, value: Any) -> tuple[str, ...]:
     names = (
         [] if value is None else [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
     )
+    if isinstance(value, set | frozenset):  # its order, and so which term is the redundant one, would vary by run
+        names.sort(key=str)
     if not all(isinstance(name, str) and name.strip() for name in names):
         raise InputError(f"{argument} must be a name or a list of names, as text; got {value!r}.")
     return tuple(dict.fromkeys(map(str, names)))

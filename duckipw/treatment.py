@@ -71,8 +71,10 @@ def _control_first(column: Column, labels: list[str], request: Request) -> list[
 
 
 def _label(column: Column, labels: list[str], value: Any, argument: str) -> str:
+    if str(value) in labels:
+        return str(value)
     for label in labels:
-        if label == str(value) or (column.is_number and _number(label) == _number(value)):
+        if column.is_number and _number(label) == _number(value):
             return label
     raise InputError(f"{argument}={value!r} is not a value of {column.name!r}, which holds {listing(labels)}.")
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from duckipw import macros
-from duckipw.catalog import COLUMN_MARK, TableName, side_table
+from duckipw import alterations, macros
+from duckipw.catalog import TableName, side_table
 from duckipw.engines.base import Dialect, Result
 from duckipw.model import Model
 from duckipw.quoting import identifier, literal
@@ -36,6 +37,8 @@ class DuckEngine:
         self.con, self.name, self.table = con, name, name.sql
         self.token = secrets.token_hex(6)
         self.dialect: Dialect = DuckDialect()
+        self.alterations = alterations.Alterations()  # put off until the first write, so that a refusal changes nothing
+        self.has_written = False  # to anything but new side tables
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.con.execute(sql).fetchall()
@@ -59,21 +62,27 @@ class DuckEngine:
     def save_columns(self, name: str, columns: Mapping[str, np.ndarray | Sequence[str | None]]) -> None:
         view = f"_ipw_{self.token}"
         self.con.register(view, _Stream(pa.table({key: _array(values) for key, values in columns.items()})))
-        self.save_query(name, f"FROM {view}")
-        self.con.unregister(view)
+        try:
+            self.save_query(name, f"FROM {view}")
+        finally:
+            with suppress(duckdb.TransactionException):  # the rollback will remove it
+                self.con.unregister(view)
+
+    def alter_table(self) -> None:
+        self.has_written = True
+        if self.alterations.added or self.alterations.dropped:
+            alterations.apply(self.con, self.name, self.alterations)
+            self.alterations = alterations.Alterations()
 
     def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
         if not values:
             return
-        present = {name.lower() for name in self.columns(f"FROM {self.table}")}
-        for name in values:
-            if name.lower() not in present:
-                self.rows(f"ALTER TABLE {self.table} ADD COLUMN {identifier(name)} DOUBLE")
-                self.rows(f"COMMENT ON COLUMN {self.table}.{identifier(name)} IS {literal(COLUMN_MARK)}")
+        self.alter_table()
         assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in values.items())
         self.rows(f"UPDATE {self.table} SET {assignments}" + (f" FROM {joined} WHERE {on}" if joined else ""))
 
     def install(self, model: Model) -> None:
+        self.has_written = True
         self.rows(macros.create_router(model, self.name, self.dialect))
 
     def query(self, model: Model, kind: str) -> str:
