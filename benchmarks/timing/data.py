@@ -1,0 +1,97 @@
+"""Seeded campaign tables with a confounded treatment whose logistic model is right."""
+
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+import duckipw
+from timing.task import TABLE, Data
+
+EFFECT = 2.0
+CHUNK_CELLS = 10_000_000
+REGIONS = 10
+ROWS_PER_CUSTOMER = 5
+OTHER_TABLES_ROWS = 1_000
+
+
+def generate(data: Data, path: Path) -> None:
+    with duckdb.connect(path if data.format == "duckdb" else ":memory:") as con:
+        if data.tv:
+            renamed = "* RENAME (cm_dummy AS arm, gamedummy AS revenue)"
+            con.execute(f"CREATE TABLE {TABLE} AS SELECT {renamed} FROM read_csv(?, sample_size = -1)", [str(data.tv)])
+            return
+        # A sorted table is sorted on the way in, so that the file holds no dead blocks.
+        staged = "TEMP TABLE staged" if data.ordered else f"TABLE {TABLE}"
+        size = CHUNK_CELLS // data.width
+        for start in range(0, data.rows, size):
+            chunk = con.from_arrow(_chunk(data, np.arange(start, min(start + size, data.rows))))
+            if start:
+                chunk.insert_into(staged.split()[-1])
+            else:
+                chunk.query("chunk", f"CREATE {staged} AS FROM chunk")
+        if data.ordered:
+            con.execute(f"CREATE TABLE {TABLE} AS FROM staged ORDER BY arm, {data.numeric[0]}")
+        if data.format != "duckdb":
+            con.execute(f"COPY {TABLE} TO ? (FORMAT {data.format})", [str(path)])
+
+
+def add_fits(data: Data, path: Path) -> None:
+    with duckdb.connect(path) as con:
+        duckipw.fit(con, TABLE, **data.roles)
+        for k in range(1, data.fits):
+            con.execute(
+                f"CREATE TABLE other_{k} AS SELECT * EXCLUDE (ipw_score) FROM {TABLE} LIMIT {OTHER_TABLES_ROWS}"
+            )
+            duckipw.fit(con, f"other_{k}", **data.roles)
+
+
+def _chunk(data: Data, ids: np.ndarray) -> pa.Table:
+    rng, n = np.random.default_rng(ids[0]), len(ids)
+    columns, pull, baseline = {}, np.zeros(n), np.full(n, 20.0)
+    for k, name in enumerate(data.numeric):
+        columns[name], standardised = _covariate(name.split("_")[0], rng, n)
+        pull += standardised * np.cos(k) / np.sqrt(data.width)
+        baseline += standardised * (1 + np.cos(k)) * 2 / np.sqrt(data.width)
+    if data.levels:
+        store = rng.integers(data.levels, size=n)
+        columns["store"] = _labels("store", data.levels).take(store)
+        pull += 0.3 * np.sin(store)
+        baseline += np.sin(store)
+    group = ids * data.groups // data.rows
+    utilities = [np.zeros(n), *(data.log_odds + 0.3 * np.sin(group) + pull / a for a in range(1, data.arms))]
+    arm = np.argmax(utilities + rng.gumbel(size=(data.arms, n)), axis=0)
+    for name in data.outcome_names:
+        columns[name] = np.round(baseline + EFFECT * arm + 4 * rng.standard_normal(n), 2)
+    return pa.table(
+        {
+            "id": ids,
+            "wave": group.astype(np.int32),
+            "customer": rng.integers(data.rows // ROWS_PER_CUSTOMER, size=n),
+            "region": _labels("region", REGIONS).take(rng.integers(REGIONS, size=n)),
+            "survey_weight": np.round(rng.uniform(0.5, 3, n), 2),
+            "orders": rng.integers(1, 6, n, dtype=np.int32),
+            "arm": arm.astype(np.int32),
+            **columns,
+        }
+    )
+
+
+def _covariate(kind: str, rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values, and the same with a mean near 0 and a spread near 1."""
+    if kind == "index":
+        index = rng.standard_normal(n)
+        return 100 + 15 * index, index
+    if kind == "spend":
+        spend = np.round(rng.lognormal(4, 0.4, n), 2)
+        return spend, (spend - 59) / 25
+    if kind == "visits":
+        visits = rng.poisson(4, n).astype(np.int32)
+        return visits, (visits - 4) / 2
+    flag = rng.random(n) < 0.3
+    return flag, (flag - 0.3) / 0.46
+
+
+def _labels(stem: str, count: int) -> pa.Array:
+    return pa.array([f"{stem} {k:04d}" for k in range(count)])

@@ -1,0 +1,110 @@
+"""Run each side of a case in a fresh process, on its own copy of the data, and check that they agree."""
+
+import hashlib
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from timing.cases import Case, Imports, Side
+from timing.task import Clock, Data, Numbers, Task
+
+HERE = Path(__file__).resolve().parent
+SERVE = f"import sys; sys.path.append({str(HERE.parent)!r}); from timing.runner import serve; serve(sys.argv[1])"
+TOLERANCE = 1e-4  # of an estimate, in standard errors; of anything else, relative
+NEGLIGIBLE = 1e-6  # a balanced covariate's SMD is too near 0 for a relative tolerance
+
+
+class CaseFailed(Exception):
+    """A side raised an error, or the two sides disagree."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    numbers: Numbers
+    gigabytes: float  # peak resident memory, of the process or the largest of its children
+
+
+class Runner:
+    def __init__(self, cache: Path, scratch: Path) -> None:
+        self.cache, self.scratch = cache, scratch
+
+    def compare(self, case: Case) -> tuple[Measurement, Measurement]:
+        ours, peer = self._measure(case.ours, case.imports), self._measure(case.peer, case.imports)
+        _check_agreement(ours.numbers, peer.numbers, case.tolerances)
+        return ours, peer
+
+    def _measure(self, side: Side, imports: Imports) -> Measurement:
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            path = Path(folder) / f"own.{side.data.format}"
+            shutil.copyfile(self._file(side.data), path)
+            os.sync()  # or the side's first commit would wait for the copy to reach the disk
+            (seconds, numbers), gigabytes = self._in_process("runner.timed", side, path, imports)
+        return Measurement(seconds, numbers, gigabytes)
+
+    def _file(self, data: Data) -> Path:
+        """Generated rows are kept between runs. Fits are not, since they depend on the code under test."""
+        recipe = repr(data) + (HERE / "data.py").read_text()
+        folder = self.scratch if data.fits or data.tv else self.cache
+        path = folder / f"rows_{data.rows}_{hashlib.sha256(recipe.encode()).hexdigest()[:12]}.{data.format}"
+        if not path.exists():
+            partial = self.scratch / f"partial_{path.name}"
+            if data.fits:
+                shutil.copyfile(self._file(replace(data, fits=0)), partial)
+            self._in_process("data.add_fits" if data.fits else "data.generate", data, partial)
+            partial.replace(path)
+        return path
+
+    def _in_process(self, function: str, *arguments: Any) -> tuple[Any, float]:
+        """The function's result, and the gigabytes that its process took."""
+        message = self.scratch / "message.pickle"
+        message.write_bytes(pickle.dumps((function, arguments)))
+        command = [sys.executable, "-c", SERVE, message]
+        with subprocess.Popen(command, cwd=self.scratch, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise CaseFailed(f"{function} ended with status {os.waitstatus_to_exitcode(status)}")
+        return pickle.loads(message.read_bytes()), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def serve(message: str) -> None:
+    function, arguments = pickle.loads(Path(message).read_bytes())
+    Path(message).write_bytes(pickle.dumps(_find(function)(*arguments)))
+
+
+def timed(side: Side, path: Path, imports: Imports) -> tuple[float, Numbers]:
+    clock = Clock()
+    with clock.scaled(imports is Imports.BOTH):
+        work = _find(side.function)
+        if imports is Imports.NEITHER and side.function.startswith("ours."):
+            _find("ours.preload")(side.options)
+    numbers = work(Task(side.data, path, clock), **side.options)
+    return clock.seconds(), {name: _floats(values) for name, values in numbers.items()}
+
+
+def _find(function: str) -> Any:
+    module, name = function.split(".")
+    return getattr(import_module(f"timing.{module}"), name)
+
+
+def _floats(values: Any) -> list[float]:
+    return [float(value) for value in (values if hasattr(values, "__len__") else [values])]
+
+
+def _check_agreement(ours: Numbers, peer: Numbers, tolerances: dict[str, float]) -> None:
+    """Every number that the peer gives must be among ours."""
+    for name, expected in peer.items():
+        found = ours.get(name, [])
+        if not expected or len(found) != len(expected):
+            raise CaseFailed(f"duckipw gives {len(found)} values of {name}, and the peer {len(expected)}")
+        units = peer["std_error"] if name == "estimate" else expected
+        for one, other, unit in zip(found, expected, units, strict=True):
+            if not abs(one - other) <= tolerances.get(name, TOLERANCE) * abs(unit) + NEGLIGIBLE * ("smd" in name):
+                raise CaseFailed(f"the sides disagree on {name}: duckipw {one}, the peer {other}")
