@@ -42,7 +42,7 @@ def destination(con: duckdb.DuckDBPyConnection, into: str) -> TableName:
 def copy_rows(engine: DuckEngine, source: str, request: Request, earlier: StoredFit | None, progress: Progress) -> None:
     """Make the engine's table, or make it again if an earlier fit made it."""
     con, table = engine.con, engine.name
-    rows = _source_query(con, source, table)
+    rows = source_query(con, source, table)
     exists = bool(ownership.column_comments(con, table))
     if exists:
         _check_replaceable(con, table, earlier)
@@ -97,7 +97,7 @@ def _check_replaceable(con: duckdb.DuckDBPyConnection, table: TableName, fit: St
         )
 
 
-def _source_query(con: duckdb.DuckDBPyConnection, source: str, target: TableName) -> str:
+def source_query(con: duckdb.DuckDBPyConnection, source: str, target: TableName) -> str:
     """The source's rows, without the columns of any fit made on it."""
     if not is_file(con, source):
         table = require_table(con, source)

@@ -48,7 +48,7 @@ def owned_columns(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredF
 
 
 def _holds_our_values(con: duckdb.DuckDBPyConnection, table: TableName, column: str, values: list[float]) -> bool:
-    value, remembered = identifier(column), ", ".join(map(literal, values or [None]))
+    value, remembered = identifier(column), ", ".join(map(literal, values)) or "NULL"
     ((ours,),) = con.execute(
         f"SELECT count({value}) = 0 OR bool_or(TRY_CAST({value} AS DOUBLE) IN ({remembered})) FROM {table.sql}"
     ).fetchall()
