@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from duckipw.errors import InputError
 from duckipw.limits import SMD_BAR
 from duckipw.report import canvas, wording
-from duckipw.report.findings import Findings, Row, grouped
+from duckipw.report.findings import Findings, Row, attempt, grouped
 from duckipw.report.score_bins import ScoreBins, choose_bins, finest_overlap
 from duckipw.report.tables import least_balanced
 
@@ -80,7 +80,17 @@ def weights(findings: Findings) -> Drawn:
         canvas.logarithmic(panel, "y")
         panel.set_ylabel("Weight ÷ the arm's average")
         _score_axis(panel, bins, wording.comparison(findings, rows[0]))
-    return figure, ["Each point is the mean weight of the rows in one score bin.", *notes]
+    heaviest = attempt(lambda: {"note": _heaviest(findings)}).get("note", "")
+    return figure, ["Each point is the mean weight of the rows in one score bin.", heaviest, *notes]
+
+
+def _heaviest(findings: Findings) -> str:
+    """A bin's mean can hide one huge weight."""
+    checks = grouped(findings.overall("diagnostics"), "metric")
+    treated, control = (
+        wording.percent(max(row["value"] or 0 for row in checks[f"max_weight_share_{arm}",])) for arm, _, _ in ARMS
+    )
+    return f"The heaviest row has {treated} of its arm's weight among the treated, and {control} among the controls."
 
 
 def calibration(findings: Findings) -> Drawn:
@@ -105,6 +115,7 @@ def calibration(findings: Findings) -> Drawn:
             s=[5 + 40 * np.sqrt(row["n"] / counts.max()) for row in points],
             color=canvas.WEIGHTED,
             linewidths=0,
+            clip_on=False,
             label="Score bin, sized by rows",
         )
         panel.set_ylabel("Share actually treated")

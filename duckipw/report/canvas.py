@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -31,7 +32,7 @@ STYLE: dict[str, Any] = {
     "axes.titleweight": "bold",
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
-    "grid.color": FAINT,
+    "figure.constrained_layout.h_pad": 0.08,
     "legend.frameon": False,
     "xtick.color": NAIVE,
     "ytick.color": NAIVE,
@@ -41,6 +42,12 @@ STYLE: dict[str, Any] = {
 }
 
 
+class Plot(Figure):
+    def _repr_svg_(self) -> str:
+        """A notebook shows a plain figure only once pyplot has been imported."""
+        return inline_svg(self, "notebook")
+
+
 def style(**more: Any) -> AbstractContextManager[None]:
     installed = {font.name for font in font_manager.fontManager.ttflist}
     fonts = ["DejaVu Sans", *[name for name in WIDE_FONTS if name in installed][:1]]
@@ -48,7 +55,7 @@ def style(**more: Any) -> AbstractContextManager[None]:
 
 
 def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    figure = Plot(figsize=(WIDTH, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
@@ -74,11 +81,11 @@ def logarithmic(axes: Axes, which: str) -> None:
 
 def finish(figure: Figure, *notes: str) -> Figure:
     """Add one legend and the notes on what is left out, and keep a $ in a name from starting a formula."""
-    entries = {}
+    entries: dict[str, Artist] = {}
     for axes in figure.axes:
         entries |= {name: handle for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)}
     if entries:
-        figure.legend(entries.values(), entries, loc="outside upper right", ncols=len(entries))
+        figure.legend(entries.values(), list(entries), loc="outside upper right", ncols=len(entries))
     if lines := textwrap.wrap(" ".join(filter(None, notes)), 135):
         figure.supxlabel("\n".join(lines), x=0.005, ha="left", fontsize=8, color=MUTED)
         figure.set_figheight(figure.get_figheight() + 0.15 * len(lines))

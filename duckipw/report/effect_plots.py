@@ -23,35 +23,42 @@ def forest(findings: Findings) -> Drawn:
     cells = max(map(len, questions.values()))
     ranked = cells > MOST_LABELLED_CELLS
     shown = list(questions)[: MOST_PANELS if cells <= 4 else MOST_TALL_PANELS]
-    height = 2.8 if ranked else 0.6 + 0.23 * (cells + bool(pooled))
+    height = 2.8 if ranked else 0.65 + 0.23 * (cells + 1)
     figure, axes = canvas.panels(len(shown), 1, 0.55 + height * len(shown))
     notes = [wording.left_out(len(shown), len(questions), "outcomes and comparisons")]
     for panel, key in zip(axes, shown, strict=True):
         rows = questions[key]
         if ranked:
-            notes.append(_ranked(findings, panel, rows, overall.get(key, [])))
+            note = _ranked(findings, panel, rows, overall.get(key, []))
+            notes.append(f"{wording.comparison(findings, rows[0])}: {note}" if note and len(shown) > 1 else note)
         else:
             _labelled(findings, panel, rows, overall.get(key, []))
         panel.set_title(wording.label(wording.comparison(findings, rows[0]), 60))
     axes[-1].set_xlabel(f"{SCALES[findings.scale]} ({findings.estimand}) with its {wording.interval_name(findings)}")
-    return figure, list(dict.fromkeys(notes))
+    return figure, notes
 
 
 def _labelled(findings: Findings, axes: Axes, cells: list[Row], overall: list[Row]) -> None:
     rows = overall + cells
-    names = ["Overall"] * len(overall) + [wording.cell(row, 36) if findings.cell_names else "" for row in cells]
+    names = ["Overall"] * len(overall) + [wording.cell(row, 36) if findings.cell_names else "Weighted" for row in cells]
+    texts = [_figures(row) for row in rows]
     _intervals(findings, axes, rows, 1.6, 5.5)
     if findings.scale == "difference":
         naive = _column(rows, "naive_difference")
-        axes.plot(naive, range(len(rows)), "o", color=canvas.NAIVE, mfc="white", zorder=1, label="Naive difference")
-    axes.set_yticks(range(len(rows)), names)
+        places = np.arange(len(rows))
+        if not findings.cell_names:  # there is room for a line of its own
+            places += 1
+            names.append("Naive")
+            texts.append(wording.number(naive[0], wording.margin(rows[0])))
+        axes.plot(naive, places, "o", color=canvas.NAIVE, mfc="white", zorder=1, label="Naive difference")
+    axes.set_yticks(range(len(names)), names)
     figures = axes.secondary_yaxis("right")
-    figures.set_yticks(range(len(rows)), [_figures(row) for row in rows])
-    figures.tick_params(length=0)
+    figures.set_yticks(range(len(texts)), texts)
+    figures.tick_params(length=0, pad=12)
     figures.spines["right"].set_visible(False)
     if overall:
         axes.axhline(0.5, color=canvas.FAINT, linewidth=0.8)
-    _effect_axis(findings, axes, rows)
+    _effect_axis(findings, axes, len(names))
 
 
 def _figures(row: Row) -> str:
@@ -71,18 +78,17 @@ def _ranked(findings: Findings, axes: Axes, cells: list[Row], overall: list[Row]
             axes.axvline(row["estimate"], color=canvas.INK, linestyle="--", linewidth=0.9, label="Overall")
     axes.set_yticks([])
     axes.set_ylabel(wording.label(" · ".join(findings.cell_names), 24) + ", ranked")
-    _effect_axis(findings, axes, rows)
+    _effect_axis(findings, axes, len(rows))
     thinned = wording.left_out(len(rows), len(estimated), "estimates, evenly spaced in rank")
     absent = len(cells) - len(estimated)
-    told = " ".join(filter(None, [thinned, f"{absent:,} with no estimate are not drawn." if absent else ""]))
-    return f"{wording.comparison(findings, cells[0])}: {told}" if told else ""
+    return f"{thinned} Not drawn, for lack of an estimate: {absent:,}.".strip() if absent else thinned
 
 
 def _intervals(findings: Findings, axes: Axes, rows: list[Row], width: float, dot: float) -> None:
     axes.axvline(findings.no_effect, color=canvas.NAIVE, linewidth=0.8)
     for passed, colour, marker, name in (
-        (True, canvas.WEIGHTED, "o", "Weighted"),
         (False, canvas.WARNING, "D", "Weighted, fails a check"),
+        (True, canvas.WEIGHTED, "o", "Weighted"),
     ):
         places = [k for k, row in enumerate(rows) if (row["status"] == "ok") == passed and row["estimate"] is not None]
         if chosen := [rows[k] for k in places]:
@@ -92,8 +98,8 @@ def _intervals(findings: Findings, axes: Axes, rows: list[Row], width: float, do
             axes.plot(_column(chosen, "estimate"), places, marker, color=colour, markersize=dot, label=name)
 
 
-def _effect_axis(findings: Findings, axes: Axes, rows: list[Row]) -> None:
-    axes.set_ylim(max(len(rows), 1) - 0.4, -0.6)
+def _effect_axis(findings: Findings, axes: Axes, lines: int) -> None:
+    axes.set_ylim(max(lines, 1) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     if findings.scale == "difference":
@@ -107,7 +113,7 @@ def _column(rows: list[Row], name: str) -> np.ndarray:
 
 
 def sensitivity(findings: Findings) -> Drawn:
-    bounded = [row for row in findings.overall("sensitivity") if row["bound_low"] is not None]
+    bounded = [row for row in findings.sensitivity() if row["bound_low"] is not None]
     if not bounded:
         raise InputError("There is no estimate to put bounds on.")
     questions = list(grouped(bounded, "outcome", "treated").values())

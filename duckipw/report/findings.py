@@ -57,6 +57,11 @@ class Findings:
     def effects(self) -> list[Row]:
         return self.overall(self.effect_macro)
 
+    def sensitivity(self) -> list[Row]:
+        if self.given.get("per") and "per" not in MACROS["sensitivity"].arguments:
+            raise InputError("ipw_sensitivity has no bounds for a rate. Leave out per to bound the outcome's mean.")
+        return self.overall("sensitivity")
+
     def effect_query(self) -> str:
         return self.fit.sql(self.effect_macro, **_taken_by(self.effect_macro, self.given))
 
@@ -81,7 +86,7 @@ class Findings:
 
 
 def _taken_by(macro: str, offered: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in offered.items() if macro in MACROS and name in MACROS[macro].arguments}
+    return {name: value for name, value in offered.items() if name in MACROS[macro].arguments}
 
 
 def attempt(part: Callable[[], dict[str, Any]]) -> dict[str, Any]:

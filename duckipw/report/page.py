@@ -57,7 +57,7 @@ def report(findings: Findings) -> str:
         "fit_call": _fit_call(findings.fit),
     }
     if findings.has_outcome:
-        context["fragility"] = attempt(lambda: {"lines": _fragility(findings)})
+        context["fragility"] = attempt(lambda: _fragility(findings))
         context["query"] = attempt(lambda: _query(findings))
     return render("report.html", calls=findings.calls, **context)
 
@@ -74,10 +74,8 @@ def _opening(findings: Findings, most: int) -> Row:
     context = {
         "title": title(findings.fit),
         "has_outcome": findings.has_outcome,
-        "estimand": findings.estimand,
-        "population": wording.POPULATIONS[findings.estimand],
+        "population": wording.population(findings),
         "method": "supplied scores" if request["score"] else wording.label(request["method"]),
-        "pools_groups": bool(request["by"]),
         "overall": overall,
     }
     if findings.cell_names:
@@ -93,9 +91,10 @@ def _answers(findings: Findings, most: int) -> Row:
     rows = findings.effects()
     rest = rows[MOST_ANSWERS:]
     failing = sum(row["status"] != "ok" for row in rest)
-    more = f"{len(rest):,} more follow in the table; {failing or 'none'} of them failed a check." if rest else ""
+    more = f"The table has {len(rest):,} more, of which {failing or 'none'} failed a check." if rest else ""
     return {
         "answers": [_answer(findings, row) for row in rows[:MOST_ANSWERS]],
+        "one_verdict": len(grouped(rows[:MOST_ANSWERS], "status", "message")) == 1,
         "more": more,
         "table": tables.effects(findings, rows, most),
         "troubles": tables.troubles(rows[MOST_ANSWERS:most], tables.comparison_column(findings, rows, always=True)),
@@ -109,6 +108,7 @@ def _answer(findings: Findings, row: Row) -> Row:
     ]
     return _verdict(row) | {
         "sentence": wording.answer(findings, row),
+        "interval": row["ci_low"] is not None and {"name": wording.interval_name(findings), "span": wording.span(row)},
         "figures": [
             {"name": name, "value": value, "detail": wording.span(row, f"{stem}_")}
             for name, value, stem in figures
@@ -120,7 +120,7 @@ def _answer(findings: Findings, row: Row) -> Row:
 
 def _readiness(findings: Findings) -> Row:
     checks = findings.overall("diagnostics")
-    failed = dict.fromkeys(tables.CHECKS.get(row["metric"], row["metric"]) for row in checks if row["status"] != "ok")
+    failed = dict.fromkeys(tables.check_name(row) for row in checks if row["status"] != "ok")
     message = f"Failed: {'; '.join(failed)}." if failed else ""
     verdict = _verdict(max(checks, key=wording.severity) | {"message": message})
     return {"answers": [verdict | {"sentence": "This fit names no outcome. Pass one to see an effect."}]}
@@ -131,11 +131,9 @@ def _verdict(row: Row) -> Row:
     return {"status": row["status"], "verdict": verdict, "meaning": meaning, "message": row["message"]}
 
 
-def _fragility(findings: Findings) -> list[str]:
-    questions = list(grouped(findings.overall("sensitivity"), "outcome", "treated").values())
-    told = [(wording.comparison(findings, rows[0]), wording.fragility(rows[0])) for rows in questions]
-    lines = [f"{name}: {text}" if len(told) > 1 else text for name, text in told if text]
-    return [*lines[: tables.MOST_ROWS], wording.left_out(tables.MOST_ROWS, len(lines), "results")]
+def _fragility(findings: Findings) -> Row:
+    rows = [same[0] for same in grouped(findings.sensitivity(), "outcome", "treated").values()]
+    return {"sentence": wording.fragility(rows[0])} if len(rows) == 1 else {"table": tables.fragility(findings, rows)}
 
 
 def _model(findings: Findings) -> Row:
@@ -151,7 +149,7 @@ def _query(findings: Findings) -> Row:
 
 
 def _fit_call(fit: Fit) -> str:
-    defaults = {field.name: [] if field.default == () else field.default for field in fields(Request)}
+    defaults: Row = {field.name: [] if field.default == () else field.default for field in fields(Request)}
     given = {name: value for name, value in fit.request.items() if value != defaults.get(name, MISSING)}
     lines = [f"    {name}={value!r},\n" for name, value in given.items() if name != "into"]
     return f"duckipw.fit(\n    database,\n    {fit.table!r},\n{''.join(lines)})"

@@ -21,8 +21,10 @@ def draw(name: str, findings: Findings) -> Figure:
         raise InputError(f"There is no plot {name!r}. {did_you_mean(str(name), PLOTS)}")
     with canvas.style():
         figure, notes = PLOTS[name](findings)
-        pooled = name != "forest" and (findings.cell_names or findings.fit.request["by"])
-        return canvas.finish(figure, *notes, "All groups and segments are pooled." if pooled else "")
+        if name != "forest":
+            notes.append("The groups are pooled." if findings.fit.request["by"] else "")
+            notes.append("The segments are pooled." if findings.given.get("segment") else "")
+        return canvas.finish(figure, *notes)
 
 
 def svg(name: str, findings: Findings) -> str:

@@ -54,7 +54,9 @@ def table(rows: list[Row], columns: list[Column], note: str = "") -> Row:
 
 
 STATUS = Column("Status", lambda row: row["status"], "status")
-SMD = Column("Worst SMD", lambda row: fixed(row["max_abs_smd"]))
+SMD = Column(
+    "Worst SMD", lambda row: fixed(None if row["status"] in ("too_few_rows", "failed") else row["max_abs_smd"])
+)
 
 
 def comparison_column(findings: Findings, rows: list[Row], always: bool = False) -> list[Column]:
@@ -79,8 +81,8 @@ def effects(findings: Findings, rows: list[Row], most: int = MOST_ROWS) -> Row:
     columns = [
         *comparison_column(findings, rows, always=True),
         *_estimate(findings),
-        Column("Treated mean", _beside_estimate(findings, "mean_treated")),
-        Column("Control mean", _beside_estimate(findings, "mean_control")),
+        Column("Treated, weighted", _beside_estimate(findings, "mean_treated")),
+        Column("Control, weighted", _beside_estimate(findings, "mean_control")),
         Column("p", lambda row: wording.p_value(row["p_value"])),
         Column("Holm's p", lambda row: wording.p_value(row["p_adjusted"]) if len(rows) > 1 else ""),
         STATUS,
@@ -148,7 +150,13 @@ def rows_used(findings: Findings, rows: list[Row], diagnostics: list[Row]) -> Ro
         reason_column("No outcome or weight", "n_no_outcome"),
         reason_column("Trimmed", "n_trimmed_treated", "n_trimmed_control"),
     ]
-    return table(listed[:MOST_ROWS], columns, wording.left_out(MOST_ROWS, len(listed), "comparisons"))
+    unfitted = findings.fit.request["by"] and any(row["n_excluded"] for row in listed)
+    notes = [
+        "Rows left out include those of any group that could not be fitted." if unfitted else "",
+        "Rows without an outcome are weighted for." if findings.fit.request["missing_outcome"] == "weight" else "",
+        wording.left_out(MOST_ROWS, len(listed), "comparisons"),
+    ]
+    return table(listed[:MOST_ROWS], columns, " ".join(filter(None, notes)))
 
 
 def baseline(findings: Findings, rows: list[Row]) -> Row:
@@ -182,6 +190,10 @@ def least_balanced(rows: list[Row], most: int) -> list[Row]:
     return after[:first] + sorted(after[first:], key=lambda row: -abs(row["smd_before"] or 0))[: most - first]
 
 
+def check_name(row: Row) -> str:
+    return CHECKS.get(row["metric"]) or row["metric"]
+
+
 def checks(findings: Findings, rows: list[Row]) -> Row:
     comparisons = list(grouped(rows, "outcome", "treated").values())
     if len(comparisons) > MOST_CHECKED_COMPARISONS:
@@ -198,7 +210,7 @@ def checks(findings: Findings, rows: list[Row]) -> Row:
 
     columns = [
         *comparison_column(findings, rows),
-        Column("Check", lambda row: CHECKS.get(row["metric"], row["metric"]), "text"),
+        Column("Check", check_name, "text"),
         Column("Value", amount("value")),
         Column("Threshold", amount("threshold")),
         Column(
@@ -207,6 +219,17 @@ def checks(findings: Findings, rows: list[Row]) -> Row:
     ]
     note = wording.left_out(len(shown), len(comparisons), "comparisons, the worst first")
     return table([row for same in shown for row in same], columns, note)
+
+
+def fragility(findings: Findings, rows: list[Row]) -> Row:
+    columns = [
+        *comparison_column(findings, rows),
+        Column("Γ at which the effect could be zero", lambda row: fixed(row["gamma_to_vanish"])),
+        Column("E-value", lambda row: fixed(row["e_value"])),
+        Column("E-value of the interval", lambda row: fixed(row["e_value_ci"])),
+        STATUS,
+    ]
+    return table(rows[:MOST_ROWS], columns, wording.left_out(MOST_ROWS, len(rows), "results"))
 
 
 def model(rows: list[Row]) -> Row:

@@ -8,18 +8,18 @@ from duckipw.report.findings import Findings, Row, cell_of
 
 NOTHING = "–"
 POPULATIONS = {
-    "ATT": "among those who were treated",
-    "ATE": "had everyone been treated, against no one",
-    "ATU": "among the untreated, had they been treated",
-    "ATO": "where treated and untreated are both common",
-    "ATM": "among those whom one-to-one matching would keep",
+    "ATT": "Among those who were treated",
+    "ATE": "Treating everyone, against treating no one",
+    "ATU": "Among the untreated, had they been treated",
+    "ATO": "Where treated and untreated are both common",
+    "ATM": "Among those whom one-to-one matching would keep",
 }
 # From the best to the worst: what each status is called, and what it means for a decision.
 VERDICTS = {
     "ok": ("Checks passed", "This holds only if the covariates cover all that drove both treatment and outcome."),
     "weak_overlap": ("Use with caution", "Too little of the data supports the comparison to be sure of it."),
-    "imbalanced": ("Do not rely on this yet", "The arms still differ after weighting, which can pass for an effect."),
-    "no_overlap": ("No estimate", "Some rows have no one like them in the other arm."),
+    "imbalanced": ("Do not rely on this yet", "Treated and untreated still differ, which can pass for an effect."),
+    "no_overlap": ("No estimate", "Too many rows have no one like them to be compared with."),
     "too_few_rows": ("No estimate", "There are too few rows."),
     "failed": ("No estimate", "The calculation failed."),
 }
@@ -116,6 +116,13 @@ def treatment(findings: Findings, row: Row) -> str:
     return f"“{name}” being {label(row['treated'])} rather than {label(row['control'])}"
 
 
+def population(findings: Findings) -> str:
+    request = findings.fit.request
+    trimmed = ", within scores from {:g} to {:g}".format(*request["trim"]) if request["trim"] else ""
+    pooled = ", over all groups together" if request["by"] else ""
+    return f"{POPULATIONS[findings.estimand]} ({findings.estimand}){trimmed}{pooled}"
+
+
 def answer(findings: Findings, row: Row) -> str:
     """The effect in a sentence that claims no more than the interval and the status allow."""
     cause, subject = treatment(findings, row), measure(findings, row)
@@ -130,20 +137,19 @@ def answer(findings: Findings, row: Row) -> str:
     size = f"a factor of {size}" if none else size
     if row["ci_low"] is None:
         return f"The effect of {cause} on {subject} is estimated at {size}, with no interval."
-    interval = f"({interval_name(findings)} {span(row)})"
     if row["ci_low"] <= none <= row["ci_high"]:
-        return f"No clear effect of {cause} on {subject}: the estimate is {size} {interval}."
+        return f"No clear effect of {cause} on {subject}: the estimate is {size}."
     base, past = ("multiply", "multiplied") if none else ("raise", "raised") if estimate > 0 else ("lower", "lowered")
     verb = f"would {base}" if findings.estimand in ("ATE", "ATU") else past
     verb = verb if row["status"] == "ok" else f"appears to {base}"
-    return f"{cause} {verb} {subject} by {number(abs(estimate), margin(row))} {interval}."
+    return f"{cause} {verb} {subject} by {number(abs(estimate), margin(row))}."
 
 
 def naive(findings: Findings, row: Row) -> str:
     if row["naive_difference"] is None:
         return ""
     gap = number(row["naive_difference"], margin(row) if findings.scale == "difference" else None, signed=True)
-    return f"Comparing the arms as they are shows a gap of {gap}, which mixes the effect with who was treated."
+    return f"Comparing treated and untreated as they are shows a gap of {gap}, which mixes the effect with who was treated."
 
 
 def fragility(row: Row) -> str:
