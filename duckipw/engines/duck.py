@@ -17,7 +17,7 @@ from duckipw.engines.base import Dialect, Result
 from duckipw.model import Model
 from duckipw.quoting import identifier, literal
 
-BATCH_ROWS = 32_768
+BATCH_ROWS = 16_384
 
 
 class DuckDialect:
@@ -78,6 +78,7 @@ class DuckEngine:
         if not values:
             return
         self.alter_table()
+        # ALTER ... USING is quicker, but a crash after it leaves a log that DuckDB 2.0 cannot replay.
         assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in values.items())
         self.rows(f"UPDATE {self.table} SET {assignments}" + (f" FROM {joined} WHERE {on}" if joined else ""))
 
