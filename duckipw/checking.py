@@ -1,12 +1,11 @@
 """`check`: what a scheduler should stop for."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from duckipw import inventory
-from duckipw.errors import InputError, StaleError, did_you_mean
+from duckipw.errors import InputError, StaleError, StorageError, did_you_mean
 from duckipw.results import DuckFit, Fit
 
 STATUSES = ("ok", "imbalanced", "weak_overlap", "no_overlap", "too_few_rows", "failed")
@@ -60,8 +59,7 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
         checks = fit.rows("diagnostics")
         inventory.require_fresh_outcome_model(fit)
         if isinstance(fit, DuckFit) and fit.request["into"]:
-            with suppress(InputError):  # a data frame or a temporary view is not there to compare with
-                inventory.require_fresh_copy(fit, fit.stored.record["source"])
+            _require_fresh_source(fit)
         asked = bool(estimand or arguments)
         if fit.request["outcome"] or arguments.get("outcome"):
             rows = fit.rows(inventory.effect_macro(estimand or checks[0]["estimand"]), **arguments)
@@ -77,3 +75,12 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
             group = inventory.group_label(inventory.group_of(row, fit, arguments)) or None
             message = row.get("message") or f"{row['metric']} is {row['value']}; its threshold is {row['threshold']}."
             yield Finding(fit.table, fit.name, row["status"], message, group, row["estimand"], row.get("outcome"))
+
+
+def _require_fresh_source(fit: DuckFit) -> None:
+    """A data frame, a temporary view or a deleted file is not there to compare with, and the copy stands."""
+    try:
+        inventory.require_fresh_copy(fit, fit.stored.record["source"])
+    except (InputError, StorageError) as error:
+        if isinstance(error, StorageError) and "No files found" not in str(error):
+            raise

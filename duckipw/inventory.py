@@ -31,6 +31,7 @@ def read_only(path: str | Path) -> Iterator[duckdb.DuckDBPyConnection]:
 @contextmanager
 def chosen_fits(database: Any, table: str | None, name: str | None) -> Iterator[list[Fit]]:
     """All fits of a path, connection or SparkSession, or those on one table, or of one name; or the Fit given."""
+    table = None if table is None else api._table(table)
     if isinstance(database, Fit):
         if table or name:
             raise InputError("A fit already says which table and name are meant. Leave them out, or pass its database.")

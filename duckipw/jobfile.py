@@ -62,6 +62,11 @@ def _job(shared: dict[str, Any], folder: Path) -> Job:
             place = (wanted.target.lower(), (wanted.request.name or "").lower())
             if fits.setdefault(place, wanted) is not wanted:
                 raise InputError(f"It would replace an earlier fit on {wanted.target!r}. Give it a name of its own.")
+            if wanted.request.into and sum(other == place[0] for other, _ in fits) > 1:
+                raise InputError(
+                    f"An earlier fit uses {wanted.target!r} already. Give into only for the first, and make this "
+                    "one a named fit on that table."
+                )
         except InputError as error:
             raise InputError(f"{f'Fit {number}: ' if len(sections) > 1 else ''}{error}") from error
     return Job(folder / os.path.expanduser(database), list(fits.values()))

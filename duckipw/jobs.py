@@ -7,7 +7,7 @@ import duckdb
 
 from duckipw import api, inventory, store
 from duckipw.checking import Finding, check
-from duckipw.connections import connected, create_database
+from duckipw.connections import connected, create_database, transaction
 from duckipw.engines.base import Progress
 from duckipw.errors import InputError, IpwError, StaleError
 from duckipw.jobfile import Job, WantedFit, read_job
@@ -57,11 +57,12 @@ def _run(job: Job, force: bool, progress: Progress | None) -> list[Step]:
     if reason is None:
         return steps
     with connected(job.database) as con:
-        for place, wanted in enumerate(job.fits[len(steps) :]):
+        remaining = job.fits[len(steps) :]
+        for place, wanted in enumerate(remaining):
             if place and not force:  # only now, since a fit may read what the one before it wrote
                 reason = _reason_to_fit(con, wanted)
             if reason:
-                _fit(con, wanted, progress)
+                _fit(con, wanted, remaining[place + 1 :], progress)
             steps.append(_step(wanted, reason))
     return steps
 
@@ -70,17 +71,27 @@ def _step(wanted: WantedFit, reason: str | None) -> Step:
     return Step(wanted.target, wanted.request.name, reason is not None, reason or "nothing changed")
 
 
-def _fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit, progress: Progress | None) -> None:
+def _fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit, later: list[WantedFit], progress: Progress | None) -> None:
     try:
-        api.fit(con, wanted.source, progress=progress, **wanted.arguments)
+        with transaction(con):
+            # Their columns would keep the copy from being rebuilt, and they are about to be made again.
+            for other in later if wanted.request.into else []:
+                if other.request.name and other.target.lower() == wanted.target.lower() and _stored(con, other):
+                    api.drop(con, other.target, other.request.name)
+            api.fit(con, wanted.source, progress=progress, **wanted.arguments)
     except IpwError as error:
         raise type(error)(f"{inventory.label(wanted.target, wanted.request.name)}: {error}") from error
 
 
-def _reason_to_fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> str | None:
+def _stored(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> DuckFit | None:
     try:
-        fit = DuckFit(con, store.find_fit(con, wanted.target, wanted.request.name))
+        return DuckFit(con, store.find_fit(con, wanted.target, wanted.request.name))
     except InputError:
+        return None
+
+
+def _reason_to_fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> str | None:
+    if not (fit := _stored(con, wanted)):
         return "new"
     if changed := [key for key, value in wanted.request.described().items() if fit.request.get(key) != value]:
         return f"{', '.join(changed)} changed"

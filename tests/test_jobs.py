@@ -86,15 +86,18 @@ def test_a_fit_that_reads_an_earlier_fits_scores_follows_it(folder):
     assert reasons(path) == ["method changed", "the data changed"]
 
 
-@pytest.mark.parametrize("change", ["UPDATE t SET y = y + 1 WHERE id = 5", "ALTER TABLE t ADD COLUMN later INTEGER"])
-def test_a_copy_follows_its_source(folder, change):
-    path = job(folder, '[fit]\ntable = "t"\ninto = "scored"')
+def test_a_copy_and_the_fits_on_it_follow_its_source(folder):
+    path = job(folder, '[[fit]]\ntable = "t"\ninto = "scored"\n[[fit]]\ntable = "scored"\nname = "second"')
     run(path)
-    assert reasons(path) == [None]
-    execute(folder, change)
-    assert [found.status for found in check(folder / "wh.duckdb")] == ["stale"]
-    assert reasons(path) == ["the source changed"]
-    assert execute(folder, "FROM t EXCEPT SELECT * EXCLUDE (ipw_score) FROM scored") == []
+    assert reasons(path) == [None, None]
+    execute(folder, "UPDATE t SET y = y + 1 WHERE id = 5")
+    assert reasons(path) == ["the source changed", "new"]
+    assert execute(folder, "FROM t EXCEPT SELECT id, z, x, flag, region, y FROM scored") == []
+    execute(folder, "ALTER TABLE t DROP COLUMN flag")
+    assert [(found.fit, found.status) for found in check(folder / "wh.duckdb")] == [(None, "stale")]
+    with pytest.raises(InputError, match="flag"):
+        run(path)
+    assert execute(folder, "SELECT count(*) FROM ipw_fits()") == [(2,)]
 
 
 @pytest.mark.parametrize(("source", "file"), [("rows.parquet", "rows.parquet"), ("read_csv('rows.csv')", "rows.csv")])
@@ -108,6 +111,8 @@ def test_files_are_found_beside_the_job_and_start_a_database(folder, source, fil
         getattr(campaign(rows), f"to_{file.split('.')[1]}")(folder / file, index=False)
         assert reasons(path) == [reason]
     assert execute(folder, "SELECT count(ipw_score) FROM scored") == [(600,)]
+    (folder / file).unlink()
+    assert check(folder / "wh.duckdb") == []
 
 
 @pytest.mark.parametrize(
@@ -118,6 +123,7 @@ def test_files_are_found_beside_the_job_and_start_a_database(folder, source, fil
         (HEAD + 'table = "t"\n[[fit]]\n[[fit]]\nname = "b"\nmethod = "logti"', "Fit 2: .*Did you mean 'logit'"),
         (HEAD + 'table = "t"\n[[fit]]\n[[fit]]', "Fit 2: It would replace"),
         (HEAD + 'table = "t"\nfit = "b"', r"\[\[fit\]\]"),
+        (HEAD + 'table = "t"\ninto = "u"\n[[fit]]\n[[fit]]\nname = "b"', "Give into only for the first"),
         (HEAD, "which table"),
         ('table = "t"', "Name the database"),
         ("table = ", "not a TOML file"),

@@ -97,7 +97,7 @@ def test_latest_and_keep_count_each_fits_own_runs(con, tmp_path, kind):
 def test_an_arm_of_one_row_does_not_give_that_row_away(con, tmp_path):
     frame, out = campaign(500).assign(shop="big"), tmp_path / "out.duckdb"
     frame.loc[:1, ["shop", "z"]] = [["tiny", 0], ["tiny", 1]]
-    publish(fit(con, frame), out, segment="shop")
+    publish(fit(con, frame), out, segment="shop", estimand="ATT")
     tiny = "WHERE group_json ->> 'shop' = 'tiny'"
     assert read(out, "effects", "DISTINCT status, naive_difference, mean_treated", tiny) == [
         ("too_few_rows", None, None)
@@ -108,7 +108,7 @@ def test_an_arm_of_one_row_does_not_give_that_row_away(con, tmp_path):
 @pytest.mark.parametrize("read_only", [True, False])
 def test_an_open_reader_keeps_its_file_and_a_new_one_sees_the_new_run(warehouse, tmp_path, read_only):
     out = tmp_path / "out.duckdb"
-    publish(warehouse, out)
+    publish(warehouse, out, estimand="ATT")
     with duckdb.connect(out) as con:
         con.execute("CREATE VIEW mine AS SELECT max(run_id) FROM runs")
     out.chmod(0o640)
@@ -117,7 +117,7 @@ con = duckdb.connect(sys.argv[1], read_only={read_only})
 print(flush=True); sys.stdin.read(); print(con.sql('SELECT max(run_id) FROM latest_effects').fetchall())"""
     with subprocess.Popen([sys.executable, "-c", script, out], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
         reader.stdout.readline()
-        publish(warehouse, out)
+        publish(warehouse, out, estimand="ATT")
         assert read(out, "mine") == [(2,)]
         assert reader.communicate()[0].strip() == b"[(1,)]"
     assert out.stat().st_mode & 0o777 == 0o640
@@ -163,12 +163,12 @@ def test_a_failure_leaves_the_old_runs_whole(con, tmp_path, monkeypatch, kind):
 
 def test_a_parquet_run_that_was_cut_short_is_discarded(warehouse, tmp_path):
     out = tmp_path / "out"
-    publish(warehouse, f"{out}/")
+    publish(warehouse, f"{out}/", estimand="ATT")
     listed = (out / "runs.parquet").read_bytes()
-    publish(warehouse, out)
+    publish(warehouse, out, estimand="ATT")
     (out / "runs.parquet").write_bytes(listed)
-    publish(warehouse, out)
-    assert read(out, "effects", "run_id, count(*)", "GROUP BY 1 ORDER BY 1") == [(1, 3), (2, 3)]
+    publish(warehouse, out, estimand="ATT")
+    assert read(out, "effects", "run_id, count(*)", "GROUP BY 1 ORDER BY 1") == [(1, 1), (2, 1)]
 
 
 def test_nothing_that_publish_did_not_make_is_overwritten(warehouse, tmp_path):
