@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -57,17 +57,11 @@ def _duck_fits(con: duckdb.DuckDBPyConnection, table: str | None) -> list[Fit]:
 
 
 def _spark_fits(spark: Any, table: str | None) -> list[Fit]:
-    def quoted(part: str) -> str:
-        return part if part.isidentifier() else "`" + part.replace("`", "``") + "`"
-
+    """On Spark a table has one fit, and ipw_fits() lists those of the current schema."""
+    if table:
+        return [api.load(spark, table)]
     listed = spark.sql("SELECT * FROM ipw_fits()").collect() if spark.catalog.functionExists("ipw_fits") else []
-    if table is None:
-        return [api.load(spark, ".".join(map(quoted, (row.schema_name, row.table_name))), row.fit) for row in listed]
-    fits = []
-    for name in dict.fromkeys(row.fit for row in listed):
-        with suppress(InputError):  # that name belongs to another table's fit
-            fits.append(api.load(spark, table, name))
-    return fits or [api.load(spark, table)]
+    return [api.load(spark, "`" + row.table_name.replace("`", "``") + "`") for row in listed]
 
 
 def _narrowed(fits: list[Fit], name: str | None) -> list[Fit]:
