@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import duckdb
 
 
-def copy_rows(source: duckdb.DuckDBPyConnection, sql: str, scratch: duckdb.DuckDBPyConnection, table: str) -> None:
-    rows = source.sql(sql).to_arrow_reader().read_all()
+def copy_rows(source: duckdb.DuckDBPyRelation, scratch: duckdb.DuckDBPyConnection, table: str) -> None:
+    rows = source.to_arrow_reader().read_all()
     # Told that this is a pyarrow table, DuckDB would import pandas to scan it.
     scratch.register("_ipw_copied", SimpleNamespace(__arrow_c_stream__=rows.__arrow_c_stream__))
     scratch.execute(f"CREATE OR REPLACE TABLE {table} AS FROM _ipw_copied")

@@ -115,8 +115,24 @@ def cells_of(frame, column):
 class Oracle:
     """Takes the arguments of duckipw.fit. The treatment's values are 0 (the control), 1, 2 and so on."""
 
-    def __init__(self, frame, *, treatment, covariates, outcome, method="logit", estimand="ATT", by=None, cluster=None,
-                 sample_weight=None, trim=None, clip=None, cap=None, outcome_model=None, missing_outcome=None):  # fmt: skip
+    def __init__(
+        self,
+        frame,
+        *,
+        treatment,
+        covariates,
+        outcome,
+        method="logit",
+        estimand="ATT",
+        by=None,
+        cluster=None,
+        sample_weight=None,
+        trim=None,
+        clip=None,
+        cap=None,
+        outcome_model=None,
+        missing_outcome=None,
+    ):
         self.frame = frame = frame[frame[treatment].notna()].reset_index(drop=True)
         self.estimand, self.cluster, self.clip, self.cap = estimand, cluster, clip, cap
         self.arm = np.eye(frame[treatment].nunique())[frame[treatment].to_numpy(int)]

@@ -131,7 +131,10 @@ def test_combination(con, case):
     assert set(found) == set(other) == set(expected)
     for cell, answer in expected.items():
         row = found[cell]
-        for column in ("estimate", "mean_treated", "mean_control", "n_treated", "n_control", "ess_treated", "ess_control"):  # fmt: skip
+        for column in (
+            "estimate",
+            *(f"{name}_{arm}" for name in ("mean", "n", "ess") for arm in ("treated", "control")),
+        ):
             assert row[column] == approx(answer[column], rel=1e-8, abs=1e-10), (cell, column, row["message"])
         assert row["std_error"] == approx(answer["sandwich"], rel=1e-6), cell
         lift = answer["mean_treated"] / answer["mean_control"] * np.exp(1.959963984540054 * answer["log_ratio_error"])

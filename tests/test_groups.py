@@ -30,7 +30,9 @@ def assert_as_fresh(con, fitted, macros=("effects", "model", "balance"), calling
     frame = con.execute("SELECT COLUMNS(lambda name: NOT starts_with(name, 'ipw_')) FROM t").df()
     fresh = fit(con, frame, "fresh", by="wave", **arguments)
     for macro in macros:
-        assert_same_rows(fitted.rows(macro, **calling or {}), fresh.rows(macro, **calling or {}))
+        both = (each.rows(macro, **calling or {}) for each in (fitted, fresh))
+        # A kept group does not list as dropped a level that came later, and that it has no rows of.
+        assert_same_rows(*([row for row in rows if row.get("note") != "dropped: constant"] for rows in both))
     scores = [con.execute(f"SELECT ipw_score FROM {table}").df().ipw_score for table in ("t", "fresh")]
     np.testing.assert_allclose(*scores, rtol=1e-8)
 

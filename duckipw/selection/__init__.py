@@ -104,7 +104,7 @@ def _select(
     counts, centre = _count_rows(engine, rows(), outcome, request)
     rates = [min(1.0, SAMPLED_ROWS_PER_ARM / count) for count in counts]
     drawn = f"hash(hash(row_number() OVER (), {request.seed})) / pow(2, 64) < {literal(rates)}[_ipw_arm + 1]"
-    copy_rows(engine.con, rows() + f" QUALIFY {drawn}" * (min(rates) < 1), scratch, "sample")
+    copy_rows(engine.con.sql(rows() + f" QUALIFY {drawn}" * (min(rates) < 1)), scratch, "sample")
     ((sample_rows,),) = scratch.execute("SELECT count(*) FROM sample").fetchall()
     profile(scratch, _in_play(candidates), arms.rows)
 

@@ -37,9 +37,9 @@ def try_out(
         f"CAST({c.alias} AS {'VARCHAR' if c.categorical else 'DOUBLE'}) AS {identifier(c.column.name)}" for c in kept
     ]
     listed += [
-        f"{literal(arms.labels)}[_ipw_arm + 1] AS _ipw_treatment",
-        f"1 / {literal(rates)}[_ipw_arm + 1] AS _ipw_weight",
-        "coalesce(_ipw_y, 0) AS _ipw_outcome",
+        f"{literal(arms.labels)}[_ipw_arm + 1] AS ipw_trial_treatment",
+        f"1 / {literal(rates)}[_ipw_arm + 1] AS ipw_trial_weight",
+        "coalesce(_ipw_y, 0) AS ipw_trial_outcome",
     ]
     scratch.execute(f"CREATE TABLE trial AS SELECT {', '.join(listed)} FROM sample")
 
@@ -50,11 +50,11 @@ def try_out(
             fit = api.fit(
                 scratch,
                 "trial",
-                treatment="_ipw_treatment",
+                treatment="ipw_trial_treatment",
                 control=arms.labels[0],
                 covariates=list(names.values()),
-                outcome="_ipw_outcome",
-                sample_weight="_ipw_weight" if min(rates) < max(rates) else None,
+                outcome="ipw_trial_outcome",
+                sample_weight="ipw_trial_weight" if min(rates) < max(rates) else None,
                 method=request.method,
                 estimand=request.estimand,
                 seed=request.seed,

@@ -1,0 +1,73 @@
+"""Does select_covariates keep the confounders, and beat using every column?
+
+python benchmarks/selection.py [--sets 200] [--rows 2000]
+"""
+
+import argparse
+from collections import Counter
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+import duckipw
+
+EFFECT = 1.0
+# Each kind's columns, by their coefficients in the treatment's log odds and in the outcome.
+KINDS = {
+    "confounder": [(0.5, 1.0), (-0.4, -0.6), (0.3, 0.5), (0.3, 0.25)],
+    "predictor": [(0.0, 0.8), (0.0, 0.4)],
+    "instrument": [(0.9, 0.0), (-0.8, 0.0), (0.7, 0.0)],
+    "noise": [(0.0, 0.0)] * 20,
+}
+COLUMNS = {f"{kind}_{k}": pair for kind, pairs in KINDS.items() for k, pair in enumerate(pairs)}
+
+
+def data_set(rows: int, seed: int) -> pa.Table:
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(len(COLUMNS), rows))
+    log_odds, mean = np.array(list(COLUMNS.values())).T @ x
+    z = rng.logistic(size=rows) < log_odds - 0.4
+    return pa.table({"z": z, "y": EFFECT * z + mean + rng.normal(size=rows), **dict(zip(COLUMNS, x, strict=True))})
+
+
+def simulate(sets: int, rows: int) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
+    """The share of each kind of column that is kept, and how each choice of covariates does on the ATT."""
+    kept: Counter[str] = Counter()
+    effects: dict[str, list[dict]] = {"selected": [], "every column": [], "the true predictors": []}
+    for seed in range(sets):
+        with duckdb.connect() as con:
+            con.from_arrow(data_set(rows, seed)).create("t")
+            chosen = duckipw.select_covariates(con, "t", treatment="z", outcome="y")
+            kept.update(row["candidate"].split("_")[0] for row in chosen.rows if row["decision"] == "keep")
+            choices = [chosen, list(COLUMNS), [name for name, (_, on_outcome) in COLUMNS.items() if on_outcome]]
+            for found, covariates in zip(effects.values(), choices, strict=True):
+                found += duckipw.fit(con, "t", treatment="z", outcome="y", covariates=covariates).rows("att")
+    shares = {kind: kept[kind] / sets / len(pairs) for kind, pairs in KINDS.items()}
+    return shares, {name: summary(found) for name, found in effects.items()}
+
+
+def summary(effects: list[dict]) -> dict[str, float]:
+    answered = [row for row in effects if row["estimate"] is not None]
+    errors = np.array([row["estimate"] - EFFECT for row in answered])
+    return {
+        "bias": errors.mean(),
+        "rmse": np.sqrt(np.mean(errors**2)),
+        "coverage": np.mean([row["ci_low"] < EFFECT < row["ci_high"] for row in answered]),
+        "answered": len(answered) / len(effects),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=2000)
+    shares, results = simulate(**vars(parser.parse_args()))
+    print("Kept:", ", ".join(f"{share:.1%} of {kind} columns" for kind, share in shares.items()))
+    print("\n| Covariates | Bias | RMSE | 95% intervals that cover | Estimated |\n|---|---|---|---|---|")
+    for name, result in results.items():
+        print("| {} | {bias:.3f} | {rmse:.3f} | {coverage:.1%} | {answered:.0%} |".format(name, **result))
+
+
+if __name__ == "__main__":
+    main()
