@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 from matplotlib.patches import StepPatch
 from matplotlib.text import Text
+from sklearn.naive_bayes import GaussianNB
 from support import COVARIATES, campaign, fit, one
 
 import duckipw
@@ -230,7 +231,7 @@ def test_names_and_values_stay_text_across_arms_outcomes_and_segments(con, repor
 
 
 def test_a_thousand_groups_stay_small_and_show_their_failures(con, report):
-    frame = campaign(40_000).assign(g=lambda f: f.id % 1000)
+    frame = campaign(20_000).assign(g=lambda f: f.id % 1000)
     frame.loc[frame.g >= 997, "z"] = 0
     fitted = fit(con, frame, by="g", covariates=["x"])
     page, rows = report(fitted), fitted.rows("att")
@@ -309,7 +310,8 @@ def test_a_trimmed_rate_names_its_population_and_counts_its_rows(con, report):
 
 
 @pytest.mark.parametrize(
-    ("design", "estimand"), [({"method": "entropy", "estimand": "ATU"}, "ATU"), ({"method": "boosting"}, "ATT")]
+    ("design", "estimand"),
+    [({"method": "entropy", "estimand": "ATU"}, "ATU"), ({"method": GaussianNB(), "outcome_model": "linear"}, "ATT")],
 )
 def test_other_methods_report_their_own_default(con, report, design, estimand):
     fitted = fit(con, campaign(600), **design)

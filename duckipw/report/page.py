@@ -151,5 +151,6 @@ def _query(findings: Findings) -> Row:
 def _fit_call(fit: Fit) -> str:
     defaults: Row = {field.name: [] if field.default == () else field.default for field in fields(Request)}
     given = {name: value for name, value in fit.request.items() if value != defaults.get(name, MISSING)}
-    lines = [f"    {name}={value!r},\n" for name, value in given.items() if name != "into"]
-    return f"duckipw.fit(\n    database,\n    {fit.table!r},\n{''.join(lines)})"
+    lines = [f"    {name}={value!r},\n" for name, value in given.items()]
+    table = "source_table" if fit.request["into"] else repr(fit.table)
+    return f"duckipw.fit(\n    database,\n    {table},\n{''.join(lines)})"

@@ -80,12 +80,12 @@ def _beside_estimate(findings: Findings, name: str) -> Callable[[Row], str]:
 def effects(findings: Findings, rows: list[Row], most: int = MOST_ROWS) -> Row:
     columns = [
         *comparison_column(findings, rows, always=True),
+        STATUS,
         *_estimate(findings),
         Column("Treated, weighted", _beside_estimate(findings, "mean_treated")),
         Column("Control, weighted", _beside_estimate(findings, "mean_control")),
         Column("p", lambda row: wording.p_value(row["p_value"])),
         Column("Holm's p", lambda row: wording.p_value(row["p_adjusted"]) if len(rows) > 1 else ""),
-        STATUS,
     ]
     return table(rows[:most], columns, wording.left_out(most, len(rows), "results"))
 
@@ -103,12 +103,12 @@ def cells(findings: Findings, rows: list[Row], most: int = MOST_ROWS) -> Row:
     columns = [
         Column(label(" · ".join(findings.cell_names)), wording.cell, "text"),
         *comparison_column(findings, rows),
+        STATUS,
         *(_estimate(findings) if findings.has_outcome else []),
         Column("Holm's p", lambda row: wording.p_value(row.get("p_adjusted"))),
         Column("Treated", lambda row: count(row["n_treated"])),
         Column("Control", lambda row: count(row["n_control"])),
         SMD,
-        STATUS,
     ]
     note = wording.left_out(len(shown), len(rows), "results: the largest, and the largest that fail a check")
     names = columns[: 1 + len(comparison_column(findings, rows))]

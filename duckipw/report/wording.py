@@ -149,7 +149,7 @@ def naive(findings: Findings, row: Row) -> str:
     if row["naive_difference"] is None:
         return ""
     gap = number(row["naive_difference"], margin(row) if findings.scale == "difference" else None, signed=True)
-    return f"Comparing treated and untreated as they are shows a gap of {gap}, which mixes the effect with who was treated."
+    return f"As they are, treated and untreated differ by {gap}, which mixes the effect with who was treated."
 
 
 def fragility(row: Row) -> str:
