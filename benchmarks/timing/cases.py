@@ -133,7 +133,10 @@ def cases(scale: float, tv: Path | None) -> dict[str, Case]:
             given={"gamma": [1.1, 1.25, 2, 3]}, tolerances={"gamma_to_vanish": 1e-3},
         ),
         "ks": paired("`ipw_balance` with KS, {size}", medium_fitted, "balance", "balance", given={"ks": True}),
-        "select": paired("`select_covariates`, {size}", medium, "select", "select"),
+        "select": paired(
+            "`select_covariates`, {size}, against straight-line rankings and a trial fit", medium, "select", "select",
+            tolerances={"outcome_r2": 0.05, "treatment_r2": 0.05, "auc": 0.02},
+        ),
         "cli-analyze": paired(
             "`duckipw analyze` on a CSV file, {size}",
             replace(medium, format="csv"), "cli_analyze", "analyze", imports=Imports.BOTH,

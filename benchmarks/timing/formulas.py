@@ -212,3 +212,13 @@ def sensitivity_bounds(values: Array, weights: Array) -> Callable[[float], tuple
         return (below_sum + tilt * above_sum) / (below + tilt * above)
 
     return lambda gamma: (means(gamma**-2).min(), means(gamma**2).max())
+
+
+def adjusted_r2(strata: list[tuple[Array, Array]]) -> Array:
+    """How much of y each column of x explains alone, with its own line in each stratum of (x, y)."""
+    variation, explained, freedom = 0, 0, 0
+    for x, y in strata:
+        y = y - y.mean()
+        spread = np.einsum("ij,ij->j", x, x) - np.square(x.sum(axis=0)) / len(y)
+        variation, explained, freedom = variation + y @ y, explained + np.square(y @ x) / spread, freedom + len(y) - 2
+    return np.maximum(1 - (1 - explained / variation) * (freedom + len(strata)) / freedom, 0)

@@ -45,7 +45,11 @@ def within_memory(task: Task) -> Numbers:
 
 
 def select(task: Task) -> Numbers:
-    raise NotImplementedError
+    with task.clock.scaled(0):
+        select_covariates = duckipw.select_covariates  # imported on first use
+    found = select_covariates(task.database, TABLE, treatment="arm", outcome="revenue", candidates=task.data.numeric)
+    rows = sorted(found.rows, key=lambda row: task.data.numeric.index(row["candidate"]))
+    return _columns(rows, "outcome_r2", "treatment_r2") | {"auc": found.auc}
 
 
 def att(task: Task, **arguments: Any) -> Numbers:

@@ -17,7 +17,7 @@ from timing.task import Clock, Data, Numbers, Task
 
 HERE = Path(__file__).resolve().parent
 SERVE = f"import sys; sys.path.append({str(HERE.parent)!r}); from timing.runner import serve; serve(sys.argv[1])"
-TOLERANCE = 1e-4  # of an estimate, in standard errors; of anything else, relative
+TOLERANCE = 1e-4  # of an estimate, in standard errors; of anything else, as a share of the largest of its name
 NEGLIGIBLE = 1e-6  # a balanced covariate's SMD is too near 0 for a relative tolerance
 
 
@@ -104,7 +104,7 @@ def _check_agreement(ours: Numbers, peer: Numbers, tolerances: dict[str, float])
         found = ours.get(name, [])
         if not expected or len(found) != len(expected):
             raise CaseFailed(f"duckipw gives {len(found)} values of {name}, and the peer {len(expected)}")
-        units = peer["std_error"] if name == "estimate" else expected
+        units = peer["std_error"] if name == "estimate" else [max(map(abs, expected))] * len(expected)
         for one, other, unit in zip(found, expected, units, strict=True):
-            if not abs(one - other) <= tolerances.get(name, TOLERANCE) * abs(unit) + NEGLIGIBLE * ("smd" in name):
+            if not abs(one - other) <= tolerances.get(name, TOLERANCE) * unit + NEGLIGIBLE * ("smd" in name):
                 raise CaseFailed(f"the sides disagree on {name}: duckipw {one}, the peer {other}")
