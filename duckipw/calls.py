@@ -85,6 +85,32 @@ MACROS = {
 }
 
 
+_EFFECT_COLUMNS = (
+    "estimand outcome estimate std_error ci_low ci_high p_value status mean_treated mean_control naive_difference "
+    "lift lift_ci_low lift_ci_high total total_ci_low total_ci_high n_treated n_control n_excluded ess_treated "
+    "ess_control max_abs_smd se_method message treated control p_adjusted"
+)
+_COLUMNS = {
+    "effect": _EFFECT_COLUMNS,
+    "placebo": f"{_EFFECT_COLUMNS} passed",
+    "means": "estimand outcome arm is_treated mean std_error ci_low ci_high n ess population status se_method message",
+    "bootstrap": "replicate estimate estimand outcome treated control",
+    "heterogeneity": "estimand outcome statistic p_value n_segments n_segments_left_out n_segments_not_ok "
+    "treated control",
+    "sensitivity": "estimand outcome gamma bound_low bound_high estimate e_value e_value_ci gamma_to_vanish status "
+    "treated control",
+    "balance": "covariate level smd_before smd_after mean_treated_before mean_control_before mean_treated_after "
+    "mean_control_after difference_before difference_after variance_ratio_before variance_ratio_after denominator "
+    "denominator_value ks_before ks_after smd_of_square_after balanced estimand outcome treated control",
+    "diagnostics": "metric value threshold status estimand outcome treated control",
+    "model": "term covariate level coefficient std_error note model arm",
+    "calibration": "bin score_low score_high n n_treated mean_score share_treated treated control",
+    "overlap": "bin score_low score_high n_treated n_control weight_treated weight_control treated control",
+}
+# What each template's result can hold after its by and segment columns.
+COLUMNS = {kind: tuple(names.split()) for kind, names in _COLUMNS.items()}
+
+
 def kinds(taking: str = "fit") -> tuple[str, ...]:
     """The templates of the macros that take this argument."""
     return tuple(dict.fromkeys(macro.kind for macro in MACROS.values() if taking in macro.arguments))

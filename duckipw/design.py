@@ -20,10 +20,9 @@ class Term:
     value: str = "1"
     centre: float = 0.0
     factor: float = 1.0
-    spread: float = 1.0  # this and the next three describe the value as the model sees it
+    spread: float = 1.0  # this and the next two describe the value as the model sees it
     kurtosis: float = 3.0
-    low: float = 0.0
-    high: float = 1.0
+    high: float = 1.0  # a two-valued term is 0 or this
     missing_term: int | None = None  # the indicator of this term's missing values
     shown: bool = True  # in the balance table
 
@@ -39,7 +38,7 @@ class Term:
 
     @property
     def is_indicator(self) -> bool:
-        return self.kind in ("binary", "level") and (self.low, self.high) == (0, 1)
+        return self.kind in ("binary", "level") and self.high > 0
 
 
 @dataclass(frozen=True)

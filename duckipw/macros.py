@@ -7,7 +7,7 @@ macros find it by name, so a call costs the same however many fits there are.
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from duckipw import slots, templates
+from duckipw import marks, slots, templates
 from duckipw.calls import ARGUMENTS, MACROS, Macro
 from duckipw.catalog import SCHEMA, TableName, side_table
 from duckipw.engines.base import Dialect
@@ -32,7 +32,7 @@ def router_sql(table: TableName, fit: str | None) -> str:
 
 def create_router(model: Model, table: TableName, dialect: Dialect) -> str:
     """`home` is the first part of a qualified name; `known` lists the fits in the public macro's database."""
-    prefix = slots.slot("catalog")
+    prefix = marks.slot("catalog")
     rendered = templates.render(
         model,
         prefix + identifier(table.schema, table.name),
@@ -44,7 +44,7 @@ def create_router(model: Model, table: TableName, dialect: Dialect) -> str:
     # A schema named like the database makes a two-part name ambiguous.
     catalog = (
         f"""CASE WHEN {names_catalog} THEN concat('"', home, '".') """
-        f"WHEN lower(current_database()) IN (lower({literal(table.schema)}), '{SCHEMA}') "
+        f"WHEN lower(current_database()) = lower({literal(table.schema)}) "
         """THEN concat('"', replace(current_database(), '"', '""'), '".') END"""
     )
     # Names in a macro resolve where it is called, so another database's macro can land on this router.
@@ -70,17 +70,18 @@ def create_public(catalog: str, fits: Sequence[tuple[str, str | None, str]]) -> 
     """The statements that make the public macros, from each fit's (table, name, token)."""
     routers = literal("/".join(["", *(router_name(table, fit).replace('"', '""') for table, fit, _ in fits), ""]))
     known = " ".join(token for *_, token in fits)
-    listed = (
-        f"SELECT * EXCLUDE (token, model) FROM {SCHEMA}.fits "
-        f"WHERE CASE WHEN contains('{known}', token) THEN true ELSE error({literal(ELSEWHERE)}) END "
-        "ORDER BY schema_name, table_name, fit NULLS FIRST"
+    definitions = {name: (*_public(macro, routers, known), _comment(name, macro)) for name, macro in MACROS.items()}
+    definitions["fits"] = (
+        "database := NULL",
+        f"""SELECT * EXCLUDE (token, model)
+        FROM query(concat('FROM ', '"' || replace(database, '"', '""') || '".', '{SCHEMA}.fits'))
+        WHERE CASE WHEN database IS NOT NULL OR contains('{known}', token) THEN true
+            ELSE error({literal(ELSEWHERE)}) END
+        ORDER BY schema_name, table_name, fit NULLS FIRST""",
+        "Every fit in this database, or in an attached one. Usage: ipw_fits(), ipw_fits(database := 'other').",
     )
-    definitions = {
-        f"ipw_{name}": (*_public(macro, routers, known), _comment(name, macro)) for name, macro in MACROS.items()
-    }
-    definitions["ipw_fits"] = ("", listed, "Every fit in this database. Usage: ipw_fits().")
     for name, (parameters, body, comment) in definitions.items():
-        qualified = identifier(catalog, "main", name)
+        qualified = identifier(catalog, "main", f"ipw_{name}")
         yield f"CREATE OR REPLACE {'TEMP ' * (catalog == 'temp')}MACRO {qualified}({parameters}) AS TABLE {body}"
         yield f"COMMENT ON MACRO TABLE {qualified} IS {literal(comment)}"
 
@@ -88,28 +89,29 @@ def create_public(catalog: str, fits: Sequence[tuple[str, str | None, str]]) -> 
 def _as_text(name: str, value: str) -> str:
     """Routers take every argument as text."""
     if ARGUMENTS[name].is_list:
-        return f"CASE WHEN typeof({value}) LIKE '%]' THEN {value}::VARCHAR WHEN {value} IS NOT NULL THEN [{value}]::VARCHAR END"
+        alone = f"WHEN {value} IS NOT NULL THEN [{value}]::VARCHAR"
+        return f"CASE WHEN typeof({value}) LIKE '%]' THEN {value}::VARCHAR {alone} END"
     return f"lower({value}::VARCHAR)" if ARGUMENTS[name].choices else f"{value}::VARCHAR"
 
 
 def _public(macro: Macro, routers: str, known: str) -> tuple[str, str]:
+    """A public macro's parameters and body. Its body must parse to the same tree in every version of DuckDB."""
     parameters = ", ".join(f"{name} := {_default(ARGUMENTS[name].default)}" for name in macro.arguments)
+    # p holds the parts of the table's name, with their quotes still doubled.
+    unquoted = """lambda s: CASE WHEN s[1] = '"' THEN s[2:-2] ELSE s END"""
+    parts = f"list_transform(regexp_extract_all(table_name, {literal(NAME_PART)}), {unquoted})"
     passed = {name: _as_text(name, name) for name in macro.arguments if name != "fit"}
     passed |= {"home": "p[1]", "parts": "len(p)::VARCHAR", "known": f"'{known}'"}
     passed |= {"estimand": literal(macro.estimand)} if macro.estimand else {}
-    arguments = (
-        f"array_to_string(list_transform([{', '.join(passed.values())}], lambda v, i: "
-        f"{literal(list(passed))}[i] || ' := ''' || replace(v, '''', '''''') || ''''), ', ')"
-    )
+    # A NULL argument drops out, so that the router's default applies, and an older router sees no newer name.
+    named = f"lambda v, i: {literal(list(passed))}[i] || ' := ''' || replace(v, '''', '''''') || ''''"
+    arguments = marks.joined(f"list_transform([{', '.join(passed.values())}], {named})", ", ")
     router = f"""concat('{SIGNATURE}', ' [' || lower(replace(fit::VARCHAR, '"', '""')) || ']', ' of ', p[-1])"""
-    missing = (
-        "concat('There is no fit on ', table_name, ' named ' || fit, "
-        "'. ipw_fits() lists the fits, and duckipw.fit makes one.')"
-    )
-    call = f"""concat('FROM query("', array_to_string(list_append(p[:-2], {router}), '"."'), '"(''{macro.kind}'', ', {arguments}, '))')"""
-    routed = f"CASE WHEN len(p) > 1 OR contains(lower({routers}), lower('/' || {router} || '/')) THEN {call} ELSE error({missing}) END"
-    # p holds the parts of the table's name, with their quotes still doubled.
-    parts = f"""list_transform(regexp_extract_all(table_name, {literal(NAME_PART)}), lambda s: if(s[1] = '"', s[2:-2], s))"""
+    qualified = marks.joined(f"list_concat(p[:-2], [{router}])", '"."')
+    routed = f"""CASE WHEN len(p) > 1 OR contains(lower({routers}), lower('/' || {router} || '/'))
+        THEN concat('FROM query("', {qualified}, '"(''{macro.kind}'', ', {arguments}, '))')
+        ELSE error(concat('There is no fit on ', table_name, ' named ' || fit,
+            '. ipw_fits() lists the fits, and duckipw.fit makes one.')) END"""
     return f"table_name, {parameters}", f"FROM query(list_transform([{parts}], lambda p: {routed})[1])"
 
 

@@ -64,7 +64,7 @@ def solve_groups(
     if not tasks or not groups:
         return {}
     engine, rates = stream.engine, stream.keep_rates(counts)
-    sampled = (rates < 1).any(axis=1)
+    sampled = rates.min(axis=1) < 1
     report = partial(progress, "Fitting")
     first_scan = partial(_solve_in_memory, tasks, sampled, report, int((counts * rates)[list(groups)].sum()))
     results: dict[Key, Solution | Failure] = {}

@@ -14,8 +14,7 @@ from duckipw.quoting import literal
 
 SAMPLE_ROWS = 100_000
 IDENTIFIER_NAME = re.compile(r"(?i:(^|[_ ])(id|key|uuid))$|[a-z]I[Dd]$")
-# x is a covariate and d its distance from its mean.
-SHAPE = ["min({x})", "max({x})", "avg({d} * {d})", "avg({x})", "avg(abs({d}))", "avg({d} * {d} * ({d} * {d}))"]
+EXTENT = ["count({x})", "min({x})", "max({x})"]
 
 
 @dataclass(frozen=True)
@@ -24,41 +23,81 @@ class Number:
     has_missing: bool
 
 
+def in_block_sample(row_id: str, share: object) -> str:
+    """Keeps whole blocks of rows, so that the scan can skip the rest.
+
+    Steps of the golden ratio spread the blocks evenly over the table, which may well be sorted.
+    """
+    return f"{row_id} // 2048 * 40503 % 65536 < 65536 * {share}"
+
+
 class Profiler:
     def __init__(self, engine: Engine, rows: int, row_id: str | None) -> None:
         self.engine, self.rows = engine, rows
-        # Whole blocks of rows, spread over the table, so that the scan can skip the rest.
-        step = rows // SAMPLE_ROWS
-        self.sampled = f" WHERE {row_id} // 2048 % {step} = 0" if row_id and step > 1 else ""
+        large = row_id and rows > 2 * SAMPLE_ROWS
+        self.sampled = f" WHERE {in_block_sample(str(row_id), literal(SAMPLE_ROWS / rows))}" if large else ""
 
-    def numbers(self, terms: Sequence[Term]) -> list[Number]:
-        """Centre, scale and gaps, in a fixed number of scans.
+    def numbers(self, terms: Sequence[Term], columns: Sequence[Column] = ()) -> list[Number]:
+        """Centre, scale and gaps, in a fixed number of scans. `columns` are the terms' own, if they have any.
 
         Only what must be exact is read from all rows; a centre or a spread merely conditions the sums.
         """
-        first = self._aggregate(terms, ["count({x})", "avg({x})"])
-        unclean = [j for j, (_, mean) in enumerate(first) if mean is not None and not math.isfinite(mean)]
+        # Asked of a bare column, an extent comes from the table's statistics, without a scan.
+        bare = [c.sql if c.is_number else t.value for t, c in zip(terms, columns, strict=False)]
+        found = self._aggregate([{"x": value} for value in bare or [term.value for term in terms]], EXTENT)
+        extents = [(count, float(low or 0), float(high or 0)) for count, low, high in found]
+        unclean = [j for j, (_, low, high) in enumerate(extents) if not math.isfinite(high - low)]
         terms = [replace(t, value=nan_as_null(t.value)) if j in unclean else t for j, t in enumerate(terms)]
-        again = self._aggregate([terms[j] for j in unclean], ["count({x})", "avg({x})", "count_if(isinf({x}))"])
-        for j, (count, mean, infinite) in zip(unclean, again, strict=True):
-            if infinite or not math.isfinite(mean or 0):
+        again = self._aggregate([{"x": terms[j].value} for j in unclean], [*EXTENT, "count_if(isinf({x}))"])
+        for j, (count, low, high, infinite) in zip(unclean, again, strict=True):
+            if infinite:
                 raise InputError(
                     f"The covariate {terms[j].covariate!r} is infinite in {infinite:,} rows. Correct them, or "
                     "set them to NULL to treat them as missing."
                 )
-            first[j] = (count, mean)
+            extents[j] = (count, low or 0.0, high or 0.0)
 
-        terms = [replace(term, centre=mean or 0.0) for term, (_, mean) in zip(terms, first, strict=True)]
-        shapes = self._aggregate(terms, SHAPE, self.sampled)
-        # A sample can miss the rare values of a flag, or of a column that is nearly one.
-        doubtful = [j for j, shape in enumerate(shapes) if _two_valued(terms[j].centre, *shape[:4])]
-        rechecked = [terms[j] for j in doubtful if self.sampled]
-        for j, (low, high, square) in zip(doubtful, self._aggregate(rechecked, SHAPE[:3]), strict=False):
-            shapes[j] = (low, high, square, terms[j].centre, *shapes[j][4:])
-        return [
-            Number(_shaped(term, *shape), count < self.rows)
-            for term, shape, (count, _) in zip(terms, shapes, first, strict=True)
+        whole = {j for j, column in enumerate(columns) if column.is_integer or column.type == "BOOLEAN"}
+        self._refuse_identifiers([(columns[j], *extents[j]) for j in whole if columns[j].is_integer])
+        terms = [_two_valued(term, low, high) for term, (_, low, high) in zip(terms, extents, strict=True)]
+        open_ = [j for j, (_, low, high) in enumerate(extents) if high - low > (j in whole)]
+        for j, term in zip(open_, self._shapes([(terms[j], *extents[j][1:]) for j in open_]), strict=True):
+            terms[j] = term
+        return [Number(term, count < self.rows) for term, (count, *_) in zip(terms, extents, strict=True)]
+
+    def _shapes(self, ranged: Sequence[tuple[Term, float, float]]) -> list[Term]:
+        """Turn the terms that have values between their extremes into continuous ones."""
+        values = [{"x": term.value, "low": literal(low), "high": literal(high)} for term, low, high in ranged]
+        probes = ["count_if({x} > {low} AND {x} < {high})", "avg({x})"]
+        found = self._aggregate(values, probes, self.sampled)
+        # A sample can miss the rare values of a column that is nearly a flag.
+        doubtful = [j for j, (between, _) in enumerate(found) if self.sampled and not between]
+        for j, exact in zip(doubtful, self._aggregate([values[j] for j in doubtful], probes), strict=True):
+            found[j] = exact
+        continuous = [j for j, (between, _) in enumerate(found) if between]
+        # Distances are in units of the range, so that no power overflows.
+        distances = [
+            {"d": f"(({ranged[j][0].value} - {literal(found[j][1])}) / {literal(ranged[j][2] - ranged[j][1])})"}
+            for j in continuous
         ]
+        moments = ["avg(abs({d}))", "avg({d} * {d})", "avg({d} * {d} * ({d} * {d}))"]
+        terms = [term for term, *_ in ranged]
+        for j, (deviation, square, fourth) in zip(
+            continuous, self._aggregate(distances, moments, self.sampled), strict=True
+        ):
+            # Powers of two scale exactly, and a rounded centre does not depend on the order of summation.
+            spread = 2.0 ** round(math.log2((ranged[j][2] - ranged[j][1]) * (deviation or 1)))
+            factor = _factor(spread)
+            terms[j] = replace(
+                terms[j],
+                kind="continuous",
+                centre=round(found[j][1] / spread * 4) * spread / 4,
+                factor=factor,
+                spread=spread * factor,
+                kurtosis=round(max(fourth / square / square, 1.5), 3) if fourth else 3.0,
+                high=1.0,
+            )
+        return terms
 
     def quantiles(self, value: str, count: int) -> list[float]:
         shares = literal([k / count for k in range(count + 1)])
@@ -75,10 +114,7 @@ class Profiler:
         )
         count = found[0][1]
         if count > max(self.rows / 2, 20):
-            raise InputError(
-                f"The covariate {name!r} has {count:,} different values in {self.rows:,} rows, like an "
-                "identifier. Leave it out, or, if it holds numbers as text, cast it."
-            )
+            raise self._identifier(name, count, "if it holds numbers as text, cast it")
         if count > limits.MAX_LEVELS:
             raise InputError(
                 f"The covariate {name!r} has {count:,} levels, past the limit of {limits.MAX_LEVELS:,}. "
@@ -86,51 +122,36 @@ class Profiler:
             )
         return tuple(sorted((level for level, _ in found), key=lambda level: (level is None, level)))
 
-    def refuse_identifiers(self, columns: Sequence[Column]) -> None:
-        """Whole numbers that all differ and either count the rows or are named like a key."""
-        candidates = [column for column in columns if column.is_integer and column.reads == (column.name,)]
-        candidates = [column for column in candidates if not column.sql.startswith("(") and self.rows >= 50]
-        terms = [Term(column.name, value=column.sql) for column in candidates]
-        distinct = self._aggregate(terms, ["approx_count_distinct({x}) > count(*) / 2"], self.sampled)
-        for term, (mostly_distinct,) in zip(terms, distinct, strict=True):
-            if not mostly_distinct:
-                continue
-            ((count, low, high),) = self._aggregate([term], ["count(DISTINCT {x})", "min({x})", "max({x})"])
-            if count == self.rows == high - low + 1 or (
-                count > 0.9 * self.rows and IDENTIFIER_NAME.search(term.covariate)
-            ):
-                raise InputError(
-                    f"The covariate {term.covariate!r} has {count:,} different values in {self.rows:,} rows, "
-                    f"like an identifier. Leave it out, or, if it is a quantity, write it as {term.value} * 1.0."
-                )
+    def _refuse_identifiers(self, extents: Sequence[tuple[Column, int, float, float]]) -> None:
+        """Columns of whole numbers that all differ, and either count the rows or are named like a key."""
+        for column, _, low, high in extents:
+            counts_rows, named = high - low + 1 == self.rows, IDENTIFIER_NAME.search(column.name)
+            if self.rows >= 50 and column.reads == (column.name,) and (counts_rows or named):
+                ((count,),) = self._aggregate([{"x": column.sql}], ["count(DISTINCT {x})"])
+                if count == self.rows or (named and count > self.rows / 2):
+                    raise self._identifier(column.name, count, f"if it is a quantity, write it as {column.sql} * 1.0")
 
-    def _aggregate(self, terms: Sequence[Term], patterns: Sequence[str], where: str = "") -> list[tuple]:
-        if not terms:
+    def _identifier(self, name: str, count: int, otherwise: str) -> InputError:
+        return InputError(
+            f"The covariate {name!r} has {count:,} different values in {self.rows:,} rows, like an identifier. "
+            f"Leave it out, or, {otherwise}."
+        )
+
+    def _aggregate(self, fields: Sequence[dict[str, str]], patterns: Sequence[str], where: str = "") -> list[tuple]:
+        """Each pattern, filled with each set of fields, in one scan."""
+        if not fields:
             return []
-        sums = [p.format(x=t.value, d=f"({t.value} - {literal(t.centre)})") for t in terms for p in patterns]
+        sums = [pattern.format(**filling) for filling in fields for pattern in patterns]
         (row,) = self.engine.rows(f"SELECT {', '.join(sums)} FROM {self.engine.table}{where}")
         return [row[start : start + len(patterns)] for start in range(0, len(row), len(patterns))]
 
 
-def _two_valued(centre: float, low: float | None, high: float, square: float, mean: float) -> bool:
-    """Only a variable with at most two values has the largest variance that its mean and range allow."""
-    if low is None or low == high:
-        return True
-    widest = (mean - low) * (high - mean)
-    return 0 < widest * (1 - 1e-9) <= square - (mean - centre) * (mean - centre) < math.inf
+def _factor(spread: float) -> float:
+    """Only an extreme scale is undone: its fourth power would overflow."""
+    return 1.0 if 1e-20 < spread < 1e20 else 2.0 ** -round(math.log2(spread))
 
 
-def _shaped(
-    term: Term, low: float | None, high: float, square: float, mean: float, deviation: float, fourth: float
-) -> Term:
-    if low is None or low == high:
-        return replace(term, kind="binary", centre=low or 0.0, high=0.0)
-    # Powers of two scale exactly, and a rounded centre does not depend on the order of summation.
-    spread = 2.0 ** round(math.log2(deviation or high - low))
-    factor = 1.0 if 1e-20 < spread < 1e20 else 1 / spread
-    if _two_valued(term.centre, low, high, square, mean):
-        width = (high - low) * factor
-        return replace(term, kind="binary", centre=low, factor=factor, spread=width, high=width)
-    kurtosis = round(max(fourth / square / square, 1.5), 3) if fourth and square and factor == 1 else 3.0
-    centre = round(term.centre / spread * 16) * spread / 16
-    return replace(term, centre=centre, factor=factor, spread=spread * factor, kurtosis=kurtosis)
+def _two_valued(term: Term, low: float, high: float) -> Term:
+    factor = _factor(high - low or 1)
+    width = (high - low) * factor
+    return replace(term, kind="binary", centre=low, factor=factor, spread=width or 1.0, high=width)

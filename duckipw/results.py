@@ -1,12 +1,13 @@
 """The object that `fit` and `load` return: one method for each macro."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import duckdb
 
-from duckipw import macros
+from duckipw import columns, macros
 from duckipw.calls import ARGUMENTS, MACROS
 from duckipw.connections import open_for_reading, translated
 from duckipw.errors import InputError, did_you_mean
@@ -142,12 +143,26 @@ class DuckFit(Fit):
         table = self.stored.table
         return f"SELECT * FROM {identifier(table.catalog, 'main')}.{self._call(macro, table.sql, arguments)}"
 
-    def _relation(self, macro: str, arguments: Mapping[str, Any]) -> duckdb.DuckDBPyRelation:
+    @contextmanager
+    def _explained(self, arguments: Mapping[str, Any]) -> Iterator[None]:
+        """As our errors; and for an unknown column, with the nearest name."""
         with translated():
+            try:
+                yield
+            except duckdb.BinderException:
+                types = dict.fromkeys(self.connection().sql(f"FROM {self.stored.table.sql}").columns, "")
+                for role in ("outcome", "per", "segment", "covariates"):
+                    names = arguments.get(role, ())
+                    for name in names if isinstance(names, list | tuple) else [names]:
+                        columns.require(types, str(name), role)
+                raise
+
+    def _relation(self, macro: str, arguments: Mapping[str, Any]) -> duckdb.DuckDBPyRelation:
+        with self._explained(arguments):
             return self.connection().sql(self._statement(macro, arguments))
 
     def _rows(self, macro: str, arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
-        with translated():
+        with self._explained(arguments):
             result = self.connection().execute(self._statement(macro, arguments))
             names = [column[0] for column in result.description]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

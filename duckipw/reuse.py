@@ -36,6 +36,8 @@ def aligned(model: Model, earlier: Earlier | None) -> Model | None:
     now = record_of(model)
     if any(now[part] != earlier.record[part] for part in ("request", "arms", "inputs")):
         return None
+    if set(earlier.record["terms"][0]) != set(now["terms"][0]):  # from another release
+        return None
     old = [Term(**term) for term in earlier.record["terms"] if term["kind"] != "level"]
     new = model.design.terms[: model.design.numeric.stop]
 

@@ -63,30 +63,34 @@ def write_solutions(
 def _linear_predictors(
     stream: Stream, tasks: Mapping[int, Task], solutions: Mapping[Key, Solution]
 ) -> dict[int, list[Value]]:
-    """Coefficients that vary by row are looked up in one flat list: (group, model's block, term)."""
+    """With groups, coefficients are looked up in one flat list: (group, model's block, term)."""
     engine, model, design = stream.engine, stream.model, stream.model.design
     blocks = [(model_id, b) for model_id, task in tasks.items() for b in range(task.problem.method.blocks)]
     flat = np.zeros((model.groups, len(blocks), len(design.terms)))
     for (group, model_id), solution in solutions.items():
         first = blocks.index((model_id, 0))
         flat[group, first : first + len(solution.coefficients)] = solution.coefficients
-    if model.roles.by or design.categories:
+    if model.roles.by:
         engine.save_columns("lookup", {"position": np.arange(flat.size), "value": flat.ravel()})
-        engine.save_query(
-            "lookup", f"SELECT list(value ORDER BY position) AS coefficients FROM {engine.side('lookup')}"
-        )
+        listed = f"SELECT list(value ORDER BY position) AS coefficients FROM {engine.side('lookup')}"
+        engine.save_query("lookup", listed)
 
-    def looked_up(block: int, term: object) -> Sql:
-        start = f"{stream.group} * {flat[0].size} + {block * len(design.terms) + 1}"
-        return Sql(f"list_extract((SELECT coefficients FROM {engine.side('lookup')}), {start} + {term})")
+    def coefficient(block: int, term: int | str, among: range) -> Sql:
+        if model.roles.by:
+            start = f"{stream.group} * {flat[0].size} + {block * len(design.terms) + 1}"
+            return Sql(f"list_extract((SELECT coefficients FROM {engine.side('lookup')}), {start} + {term})")
+        if isinstance(term, int):
+            return Sql(text(float(flat[0, block, term])))
+        return Sql(f"list_extract({text(flat[0, block, among].tolist())}, {term} - {among.start - 1})")
 
     def predictor(block: int) -> Value:
-        parts: list[Value] = []
-        for j in (0, *design.numeric):
-            if j == 0 or flat[:, block, j].any():
-                coefficient = looked_up(block, j) if model.roles.by else Sql(text(float(flat[0, block, j])))
-                parts.append(coefficient * Sql(f"({design.terms[j].sql})") if j else coefficient)
-        return total(parts + [looked_up(block, level_term_sql(c, engine.dialect)) for c in design.categories])
+        slopes = [
+            coefficient(block, j, design.numeric) * Sql(f"({design.terms[j].sql})")
+            for j in design.numeric
+            if flat[:, block, j].any()
+        ]
+        levels = [coefficient(block, level_term_sql(c, engine.dialect), c.terms) for c in design.categories]
+        return total([coefficient(block, 0, range(1)), *slopes, *levels])
 
     predictors: dict[int, list[Value]] = {model_id: [] for model_id in tasks}
     for block, (model_id, _) in enumerate(blocks):

@@ -136,7 +136,8 @@ class Newton:
         notes[:, ~problem.allowed] = "unused"
         for category in problem.design.categories:
             for levels in notes[:, category.first : category.terms.stop]:
-                levels[np.flatnonzero(levels == "")[:1]] = "reference"
+                is_constant = np.count_nonzero(support[:, category.terms].any(axis=0)) == 1
+                levels[np.flatnonzero(levels == "")[:1]] = "constant" if is_constant else "reference"
         ordered = (np.arange(blocks)[:, None] * terms + problem.order).ravel()
         candidates = ordered[notes.flat[ordered] == ""]
         independent = _independent(hessian[np.ix_(candidates, candidates)])
@@ -178,9 +179,10 @@ def warm_start(problem: Problem, sample: Sample) -> np.ndarray:
 
     A slight ridge holds back levels that only the sample separates.
     """
-    start = cold_start(problem, sample)
+    # Most steps are taken on a tenth of the rows.
+    start = warm_start(problem, sample[::10]) if len(sample.weight) > 100_000 else cold_start(problem, sample)
     ridge = 0.0 if problem.method.linear or not len(sample.weight) else 0.25 * float(sample.weight.min())
-    result = _run(Newton(problem, start, 2e-2, ridge), sample)
+    result = _run(Newton(problem, start, 5e-2, ridge), sample)
     return result.coefficients if isinstance(result, Solution) else start
 
 

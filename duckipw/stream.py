@@ -13,6 +13,7 @@ from duckipw.columns import nan_as_null
 from duckipw.design import Design
 from duckipw.engines.base import Engine
 from duckipw.model import Model, level_term_sql
+from duckipw.profile import in_block_sample
 from duckipw.quoting import literal
 
 SAMPLE_ROWS = 250_000
@@ -34,9 +35,10 @@ class Stream:
 
     def __init__(self, engine: Engine, model: Model, condition: str | None = None) -> None:
         self.engine, self.model = engine, model
-        self.conditions = [f"{model.arms.sql} >= 0"] * bool(model.arms.rows_without) + [condition] * bool(condition)
+        has_arm = f"{model.arms.sql} >= 0" if model.arms.rows_without else None
+        self.conditions = [test for test in (has_arm, condition) if test]
         self.group = "_ipw_group" if model.roles.by else "0"
-        self.sample_rows = min(SAMPLE_ROWS, SAMPLE_CELLS // model.design.dense)
+        self.sample_rows = min(max(SAMPLE_ROWS, model.arms.rows // 16), SAMPLE_CELLS // model.design.dense)
 
     def source(self, groups: Sequence[int], extra: str | None = None) -> str:
         source = self.engine.table
@@ -69,8 +71,13 @@ class Stream:
         if keep_rates is not None and (keep_rates[list(groups)] < 1).any():
             cell = f"{self.group} * {model.method.arms} + {model.arms.sql} + 1"
             rate = f"list_extract({literal(keep_rates.ravel().tolist())}, greatest({cell}, 1))"
-            identity = ", ".join([model.row_id] if model.row_id else [c.sql for c in model.roles.inputs])
-            sampled = f"hash(hash({identity}, {model.request.seed})) % 1048576 < {rate} * 1048576"
+            if model.row_id:
+                # The first test reads no column, so the scan can use it to skip blocks.
+                highest = literal(float(keep_rates[list(groups)].max()))
+                sampled = " AND ".join(in_block_sample(model.row_id, share) for share in (highest, rate))
+            else:
+                contents = ", ".join(column.sql for column in model.roles.inputs)
+                sampled = f"hash(hash({contents})) % 65536 < 65536 * {rate}"
             values["weight"] += f" / {rate}"
         values |= {f"x_{j}": design.terms[j].sql for j in design.numeric}
         values |= {f"level_{c.first}": level_term_sql(c, self.engine.dialect) for c in design.categories}
@@ -90,7 +97,7 @@ class Stream:
 
 def pieces(design: Design, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
     """Each batch, split by group."""
-    for batch in batches:
+    for batch in filter(len, batches):
         for columns in _split(batch):
             yield _rows(design, columns)
 
@@ -104,7 +111,7 @@ def whole_groups(design: Design, batches: Iterator[pa.RecordBatch]) -> Iterator[
         held.clear()
         return rows
 
-    for batch in batches:
+    for batch in filter(len, batches):
         for columns in _split(batch):
             if held and held[0]["group_id"][0] != columns["group_id"][0]:
                 yield joined()
@@ -116,6 +123,9 @@ def whole_groups(design: Design, batches: Iterator[pa.RecordBatch]) -> Iterator[
 def _split(batch: pa.RecordBatch) -> Iterator[dict[str, np.ndarray]]:
     # DLPack shares the memory, and unlike to_numpy never imports pandas.
     columns = {name: np.from_dlpack(column) for name, column in zip(batch.schema.names, batch.columns, strict=True)}
+    if columns["group_id"].min() == columns["group_id"].max():
+        yield columns
+        return
     if (np.diff(columns["group_id"]) < 0).any():
         order = np.argsort(columns["group_id"], kind="stable")
         columns = {name: values[order] for name, values in columns.items()}

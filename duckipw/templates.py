@@ -9,7 +9,7 @@ from typing import Any
 
 from minijinja import Environment
 
-from duckipw import limits, slots
+from duckipw import limits, marks, slots
 from duckipw.calls import kinds
 from duckipw.columns import Column, nan_as_null
 from duckipw.engines.base import Dialect
@@ -30,7 +30,7 @@ CERTAIN_COUNT = 12  # Poisson(1) passes this once in 10^10 draws
 @cache
 def _environment() -> Environment:
     return Environment(
-        loader=lambda name: slots.mark_source((FOLDER / name).read_text(encoding="utf-8")),
+        loader=lambda name: marks.mark_source((FOLDER / name).read_text(encoding="utf-8")),
         globals={
             "limits": {name: value for name, value in vars(limits).items() if name.isupper()},
             "normal_tail": lambda x: text(normal_tail(Sql(x))),
@@ -43,10 +43,12 @@ def _environment() -> Environment:
 
 
 def render(model: Model, table: str, side: Callable[[str], str], dialect: Dialect) -> str:
-    """All of a fit's queries as one text, with the marks of slots.py still in it."""
+    """All of a fit's queries as one text, with the marks of marks.py still in it."""
     tables = {name: side(name) for name in SIDE_TABLES}
     context = _source(model, tables["groups"], dialect) | _statistics(model) | _fingerprint(model, dialect)
-    return _environment().render_template("query.sql", table=table, stored=tables, finals=[kind for kind in kinds() if kind != "placebo"], **context)
+    return _environment().render_template(
+        "query.sql", table=table, stored=tables, finals=[kind for kind in kinds() if kind != "placebo"], **context
+    )
 
 
 def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
@@ -61,7 +63,7 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         "unit": model.unit_sql("_ipw_row"),
         "needs_row": not (roles.cluster or roles.key),
         "groups_join": model.groups_sql(groups) if roles.by else None,
-        "by": [slots.output_name(column.name) for column in roles.by],
+        "by": [_by_name(column.name) for column in roles.by],
         "n_rows": model.arms.rows,
         "arm": model.arms.sql,
         "arms": list(arms),
@@ -79,6 +81,14 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         ],
         "categories": [level_term_sql(category, dialect) for category in design.categories],
     }  # fmt: skip
+
+
+def _by_name(name: str) -> str:
+    """A by column's name in whichever template is called."""
+    names = {kind: slots.output_name(name, kind) for kind in kinds()}
+    if len(set(names.values())) == 1:
+        return names["effect"]
+    return "".join(marks.when(f"is_{kind}", renamed) for kind, renamed in names.items())
 
 
 def _stand_ins(columns: list[Column]) -> list[str]:

@@ -18,8 +18,8 @@ MAX_INTERACTED_LEVELS = 100
 def build_design(profiler: Profiler, covariates: Covariates, censored_arms: Arms | None) -> Design:
     numeric = [(k, c) for k, c in enumerate(covariates.main, 1) if not c.categorical]
     _check_size(len(numeric), 0)
-    profiler.refuse_identifiers([covariate.column for _, covariate in numeric])
-    profiled = profiler.numbers([Term(c.column.name, value=c.column.as_number, position=k) for k, c in numeric])
+    plain = [Term(c.column.name, value=c.column.as_number, position=k) for k, c in numeric]
+    profiled = profiler.numbers(plain, [covariate.column for _, covariate in numeric])
 
     terms = [Term("(intercept)", kind="intercept", shown=False)]
     main: dict[str, Term] = {}

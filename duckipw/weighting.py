@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from duckipw.estimands import ESTIMANDS, Estimand
 from duckipw.formula import Sql, Value, call, choose, indicator, text, total
+from duckipw.marks import slot, when
 from duckipw.methods.linear import mean_slope
 from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model
-from duckipw.slots import slot, when
 
 
 @dataclass(frozen=True)

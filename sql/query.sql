@@ -1,5 +1,5 @@
 -- Every query is these steps, each reading those before it, and then one final SELECT.
--- Jinja fills in what the fit decides. Directives and slots (see duckipw/slots.py) wait for the call.
+-- Jinja fills in what the fit decides. Directives and slots (see duckipw/marks.py) wait for the call.
 WITH source AS NOT MATERIALIZED ({% include "steps/source.sql" %}),
 units AS NOT MATERIALIZED ({% include "steps/units.sql" %}),
 fingerprints AS ({% include "steps/fingerprints.sql" %}),
@@ -61,6 +61,10 @@ results AS ({% include "steps/results.sql" %})
 {% include name ~ ".sql" %}
 --end
 {% endfor %}
+--if not at_fit and not is_weights
+-- Keeps the caller's filters out, which could empty a join before the guard has run.
+OFFSET 0
+--end
 {% for name in ["fingerprints", "arm_sums", "comparisons", "verdicts"] %}
 --if is_store_{{ name }}
 SELECT * FROM {{ name }}

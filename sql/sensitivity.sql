@@ -65,7 +65,7 @@ vanishing AS (
     WHERE last_margin IS NULL OR last_margin > 0
     GROUP BY 1, 2
 ),
-asked AS (SELECT DISTINCT CAST(unnest([$gammas]) AS DOUBLE) AS gamma),
+asked AS (SELECT DISTINCT CAST(unnest($gammas) AS DOUBLE) AS gamma),
 -- The E-value needs a risk ratio. For an outcome that is not 0 or 1, it is about exp(0.91 x the standardised effect).
 ratios AS (
     SELECT *,

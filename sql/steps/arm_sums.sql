@@ -35,9 +35,14 @@ numeric_sums AS (
         max(share) AS plain_largest,
         max(w) AS tilted_largest,
         max(share + w) AS both_largest,
+--if {{ "drops" if all_scored and sample_weight == "1e0" else "audits or at_fit" }}
         {{ by_term("plain_1", "sum(share * @)") }},
-        {{ by_term("tilted_1", "sum(w * @)") }},
         {{ by_term("plain_2", "sum(share * @ * @)", true) }},
+--else
+        {{ by_term("plain_1", "sum(@)") | replace("[sum(@)", "[sum(share)") }},
+        {{ by_term("plain_2", "sum(@ * @)", true) }},
+--end
+        {{ by_term("tilted_1", "sum(w * @)") }},
         {{ by_term("tilted_2", "sum(w * @ * @)", true) }},
         {{ by_term("tilted_4", "sum(w * @ * @ * (w * @ * @))", true) }}
     FROM weighed

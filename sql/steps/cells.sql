@@ -53,7 +53,7 @@ averages AS (
         {% endfor %}
     FROM sums JOIN questions USING (question_id)
 )
-SELECT *, CAST(row_number() OVER () AS INTEGER) AS cell_id
+SELECT *, CAST(row_number() OVER (ORDER BY question_id, cell_group, cell_segment) AS INTEGER) AS cell_id
     {% for a in arms %}
     , y_mean_{{ a }} / per_mean_{{ a }} AS mean_{{ a }}, 1 / (weight_sum_{{ a }} * per_mean_{{ a }}) AS unit_{{ a }}
     {% endfor %}

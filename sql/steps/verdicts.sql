@@ -56,7 +56,7 @@ worst AS (
     GROUP BY 1, 2, 3, 4
 ),
 problems AS (
-    SELECT arms.*, coalesce(max_abs_smd, 0) AS max_abs_smd, max_abs_square_smd, smd_limit, square_limit,
+    SELECT arms.*, CASE WHEN ess_treated + ess_control > 0 THEN coalesce(max_abs_smd, 0) END AS max_abs_smd, max_abs_square_smd, smd_limit, square_limit,
         n_uneven, n_uneven_squares, failures.status AS fit_status, failures.message AS fit_problem,
         CASE WHEN least(n_treated, n_control) < {{ limits.MIN_ARM_ROWS }}
             THEN concat('There are ', n_treated, ' treated rows and ', n_control, ' controls, and each arm needs at least {{ limits.MIN_ARM_ROWS }}. Add rows, or pool these with others.')
