@@ -66,7 +66,7 @@ class Runner:
         """The function's result, and the gigabytes that its process took."""
         message = self.scratch / "message.pickle"
         message.write_bytes(pickle.dumps((function, arguments)))
-        command = [sys.executable, "-c", SERVE, message]
+        command = [sys.executable, "-c", SERVE, str(message)]
         with subprocess.Popen(command, cwd=self.scratch, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
