@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from duckipw.cli.options import ENGINE_OPTIONS, given
-from duckipw.connections import create_database, open_database, translated
+from duckipw.cli.options import ENGINE_OPTIONS, flag, given
+from duckipw.connections import create_database, explain, open_database, translated
 from duckipw.errors import InputError
 from duckipw.quoting import literal
 
@@ -50,16 +50,11 @@ def scratch(args: Namespace) -> Iterator[Connection]:
         yield con
 
 
-def check_output(path: str, source: str) -> None:
-    """Refuse a bad destination before the work, and one that would replace the data."""
-    if Path(path).is_dir() or not Path(path).absolute().parent.is_dir():
-        raise InputError(f"Cannot write {path!r}. Name a file in a folder that exists.")
-    if Path(path).resolve() == Path(source).resolve():
-        raise InputError(f"Writing {path!r} would replace the data. Choose another name.")
-
-
 def _configured(con: Connection, args: Namespace) -> Connection:
     # DuckDB's own bar would go to standard output.
     for name, value in {"enable_progress_bar": False, **given(args, ENGINE_OPTIONS)}.items():
-        con.execute(f"SET {name} = {literal(value)}")
+        try:
+            con.execute(f"SET {name} = {literal(value)}")
+        except duckdb.Error as error:
+            raise InputError(f"{flag(name)} cannot be {value!r}. {explain(error)}") from error
     return con

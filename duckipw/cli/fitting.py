@@ -40,7 +40,9 @@ def analyze(args: Namespace) -> None:
     arguments = given(args, FIT_OPTIONS)
     request = make_request(**arguments)  # refuses a bad combination before a long read
     if args.report:
-        databases.check_output(args.report, args.file)
+        from duckipw.report.output import checked
+
+        checked(args.report)
     question = given(args, (name for name in MACROS["effects"].arguments if name not in ("outcome", "missing_outcome")))
     roles = [args.treatment, *request.key, *request.cluster, *request.by, args.segment]
     numbers = [*request.outcome, args.sample_weight, args.score, args.per]

@@ -25,6 +25,7 @@ SHARED = (
     "se_method",
     "denominator",
     "model",
+    "arm",
     "n_treated",
     "n_control",
     "ipw_estimand",

@@ -69,8 +69,8 @@ class Commands:
 
     def add(self, name: str, handler: str, help: str, listed: bool = True, prints: bool = True) -> Parser:
         """`handler` is module:function, within this package."""
-        help = help.replace("%", "%%")
-        parser = self.listed.add_parser(name, description=help, **({"help": help} if listed else {}))
+        entry: dict[str, Any] = {"help": help.replace("%", "%%")} if listed else {}
+        parser = self.listed.add_parser(name, description=help, **entry)
         parser.set_defaults(handler=handler)
         if prints:
             parser.add_argument(
@@ -151,7 +151,11 @@ def _add_reading(commands: Commands) -> None:
     sql.add_argument("--call", **switch("print only the macro call"))
 
     report = commands.on_fit(
-        "report", "reading:report", "Write a one-file HTML report.", macro_options(EFFECT_ARGUMENTS), prints=False
+        "report",
+        "reading:report",
+        "Write a one-file HTML report.",
+        macro_options([*EFFECT_ARGUMENTS, "denominator"]),
+        prints=False,
     )
     report.add_argument("--output", "-o", metavar="OUT.html", required=True)
     _add_database(commands.add("fits", "reading:fits", "List the fits in a database."))

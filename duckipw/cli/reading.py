@@ -32,7 +32,6 @@ def sql(args: Namespace) -> None:
 
 
 def report(args: Namespace) -> None:
-    databases.check_output(args.output, args.database)
     with databases.existing(args) as con:
         write_report(api.load(con, args.table, args.fit), args.output, question(args))
 

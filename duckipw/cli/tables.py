@@ -67,7 +67,7 @@ def write_table(
     else:
         screen.print(_records(cells, headings))
     if "message" in columns and not layout.has_source_rows:
-        _write_messages(screen, rows, groups + [name for name in shown if name in LABELS])
+        _write_messages(screen, rows, groups, [name for name in chosen if name in LABELS and name in shown])
     if has_more:
         note(f"These are the first {len(rows):,} rows. --format csv or json gives them all.")
 
@@ -134,15 +134,20 @@ def _records(cells: Mapping[str, list[str]], headings: Mapping[str, str]) -> Tab
     return table
 
 
-def _write_messages(screen: Console, rows: Sequence[Row], labels: Sequence[str]) -> None:
+def _write_messages(screen: Console, rows: Sequence[Row], groups: Sequence[str], labels: Sequence[str]) -> None:
+    """Each message once, the objections first, after the rows that it is about."""
+
+    def named(row: Row) -> str:
+        return " ".join([*(f"{printable(n)}={_exact(row[n])}" for n in groups), *(_exact(row[n]) for n in labels)])
+
     by_message: dict[str, list[Row]] = {}
     for row in sorted(rows, key=lambda row: row.get("status") == "ok"):
         if row["message"]:
             by_message.setdefault(row["message"], []).append(row)
     for message, its_rows in islice(by_message.items(), MOST_MESSAGES):
-        named = list(dict.fromkeys(" ".join(_exact(row[name]) for name in labels) for row in its_rows))
-        more = f" and {len(named) - 3:,} more" if len(named) > 3 else ""
-        lead = "" if len(its_rows) == len(rows) or not labels else f"{', '.join(named[:3])}{more}: "
+        names = list(dict.fromkeys(map(named, its_rows)))
+        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+        lead = "" if len(its_rows) == len(rows) else f"{', '.join(names[:3])}{more}: "
         screen.print(Text.assemble("\n", (lead, "bold"), printable(with_flags(message))))
     if len(by_message) > MOST_MESSAGES:
         note(f"{len(by_message) - MOST_MESSAGES:,} more messages are in --format csv or json.")
@@ -159,6 +164,8 @@ def _heading(name: str) -> str:
 
 
 def _exact(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
     return "NULL" if value is None else printable(str(value))
 
 

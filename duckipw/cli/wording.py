@@ -13,11 +13,12 @@ _NAMES = "|".join({*FIT_OPTIONS, *ARGUMENTS} - {"fit"})
 SWITCHES = {name for name, argument in ARGUMENTS.items() if argument.default is False}
 MENTION = re.compile(
     rf"""
-      (?<![\w-])(?P<set>{_NAMES})(?:=|\ :=\ )(?P<value>'[^']*'|\[[^]]*\]|[\w.]*\w)
+      (?<![\w-])(?P<set>{_NAMES})(?:=|\ :=\ )(?P<value>'[^']*'(?:(?:,|\ or)\ '\w+')*|\[[^]]*\]|[\w.]*\w)
     | (?<!\w)(?:'[^']*'|"[^"]*")                                # a user's name or value stays as it is
     | \bduckipw\.(?P<function>fit|drop|publish)\b | \bipw_(?P<macro>fits)\(\)
     | (?P<lead>^(?=\w+\ (?:must|needs|names|is\ a|would|supplies|pools|has\ more)\b)
-        | \b(?:[Pp]ass|[Pp]ass\ it\ as|[Rr]efit\ with|arm\ with|name\ for|made\ with|trim\ or|Leave\ out)\ )
+        | \b(?:[Pp]ass|[Pp]ass\ it\ as|[Rr]efit\ with|arm\ with|name\ for|made\ with
+            |trim\ or|Leave\ out|table,\ with)\ )
       (?P<word>{_NAMES})\b(?!=|\ :=)
     | (?<![\w-])(?P<compound>outcome_model|missing_outcome|across_groups|memory_limit)\b
     """,
@@ -35,11 +36,7 @@ def with_flags(message: str) -> str:
 
     def reworded(found: re.Match[str]) -> str:
         if found["set"]:
-            value = found["value"]
-            value = value[1:-1].replace("', '", ",").strip("'") if value[0] in "'[" else value
-            return flag(found["set"]) + (
-                "" if value == "true" and found["set"] in SWITCHES else f" {shlex.quote(value)}"
-            )
+            return _setting(found["set"], found["value"])
         if command := found["function"] or found["macro"]:
             return f"duckipw {command}"
         if name := found["word"] or found["compound"]:
@@ -47,3 +44,12 @@ def with_flags(message: str) -> str:
         return found[0]
 
     return MENTION.sub(reworded, message)
+
+
+def _setting(name: str, value: str) -> str:
+    """From one value, a list, or alternatives such as 'ATT' or 'ATE'."""
+    if name in SWITCHES and value == "true":
+        return flag(name)
+    if value.startswith("["):
+        value = "'" + ",".join(re.findall(r"[^][', ]+", value)) + "'"
+    return f"{flag(name)} " + re.sub(r"'([^']*)'", lambda quoted: shlex.quote(quoted[1]), value)
