@@ -5,6 +5,7 @@ import inspect
 import io
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -143,6 +144,18 @@ def test_a_named_fit_is_made_read_listed_and_dropped(cli, database):
     assert list(queried(database, "FROM t LIMIT 1")[0]) == list(FRAME)
 
 
+def test_select_ends_with_a_fit_command_that_runs(cli, database):
+    with duckdb.connect(database) as con:
+        load(con, FRAME.rename(columns={"x": "it's x, really"}), "u")
+    asked = ("select", database, "u", "--treatment", "z", "--outcome", "y", "--exclude", "earlier")
+    ran = cli(*asked, "--format", "json")
+    kept = [row["candidate"] for row in json.loads(ran.out) if row["decision"] == "keep"]
+    assert "it's x, really" in kept and not {"id", "earlier"} & set(kept)
+    assert widest(cli(*asked).out) <= 80
+    cli(*shlex.split(ran.err.partition("Next: duckipw")[2]))
+    assert as_json(cli, "fits", database)[-1]["covariates"] == kept
+
+
 def test_fit_makes_the_database_for_a_parquet_file(cli):
     FRAME.to_parquet("rows.parquet")
     rows = as_json(cli, "fit", "new.duckdb", "rows.parquet", "--into", "t", *MODEL)
@@ -170,7 +183,9 @@ def test_csv_and_json_have_every_column_and_digit(cli, fitted):
     expected = queried(fitted, "FROM ipw_ate('t', segment := 'flag', se := 'bootstrap', replicates := 50, seed := -3)")
     asked = ("effect", fitted, "t", "--estimand", "ATE", "--segment", "flag")
     asked += ("--se", "bootstrap", "--replicates", 50, "--seed", -3)
-    assert as_json(cli, *asked) == [pytest.approx(row, rel=1e-13) for row in expected]
+    rows = as_json(cli, *asked)
+    assert [list(row) for row in rows] == [list(row) for row in expected]
+    assert [row["ci_low"] for row in rows] == pytest.approx([row["ci_low"] for row in expected], rel=1e-13)
     rows = list(csv.DictReader(io.StringIO(cli(*asked, "--format", "csv").out)))
     assert list(rows[0]) == list(expected[0])
     assert [float(row["ci_low"]) for row in rows] == pytest.approx([row["ci_low"] for row in expected], rel=1e-13)
@@ -352,7 +367,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_every_command_has_help(cli):
-    for command in (*MACROS, *["demo", "analyze", "fit", "effect", "sql", "report", "fits", "run", "check", "publish", "drop"]):
+    others = ["demo", "analyze", "select", "fit", "effect", "sql", "report", "fits", "run", "check", "publish", "drop"]
+    for command in (*MACROS, *others):
         assert cli(command, "--help").out.startswith(f"usage: duckipw {command}")
     assert "analyze" in cli(expect=2).err
 

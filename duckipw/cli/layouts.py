@@ -43,6 +43,11 @@ LAYOUTS = {
         "n_treated n_control se_method status",
         "naive_difference std_error p_value lift total n_treated n_control se_method",
     ),
+    "placebo": layout(
+        "estimand",
+        "estimand outcome treated control estimate ci_low ci_high p_adjusted naive_difference status passed",
+        "p_adjusted naive_difference",
+    ),
     "means": layout(
         "estimand", "estimand outcome population arm mean std_error ci_low ci_high n ess se_method status",
         "n std_error ess se_method",
@@ -73,5 +78,6 @@ LAYOUTS = {
         "schema_name table_name fit method treatment outcomes n_rows n_groups fitted_at",
         "n_rows fitted_at outcomes n_groups",
     ),
+    "selection": layout("candidate", "candidate outcome_r2 treatment_r2 decision reason"),
     "demo": layout("estimand", "estimand outcome naive_difference estimate ci_low ci_high truth status"),
 }  # fmt: skip

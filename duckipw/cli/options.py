@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from duckipw.calls import ARGUMENTS, Argument
+from duckipw.quoting import identifier
 
 Options = Mapping[str, Mapping[str, Any]]  # an argument's name, and what argparse needs to know of it
 
@@ -17,6 +18,11 @@ def names(text: str) -> list[str]:
     return [
         entry[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")+"', entry) else entry for entry in split_list(text)
     ]
+
+
+def as_list(entries: Iterable[str]) -> str:
+    """The text that `names` reads as these entries."""
+    return ",".join(entry if names(f"{entry},{entry}") == [entry] * 2 else identifier(entry) for entry in entries)
 
 
 def score_range(text: str) -> tuple[float, float]:
@@ -67,6 +73,18 @@ FIT_OPTIONS: Options = {
     "seed": one("N", "for whatever is drawn at random", type=int),
     "name": one("NAME", "keep this fit beside the table's others"),
     "into": one("TABLE", "copy the rows to this new table, and fit that"),
+}
+
+SELECT_OPTIONS: Options = {
+    "treatment": FIT_OPTIONS["treatment"],
+    "outcome": several("the one column to choose covariates for", required=True),
+    "candidates": several("columns or SQL expressions; default: every other column"),
+    "keep": several("covariates to keep whatever their figures"),
+    "exclude": several("columns to leave out, such as those recorded after treatment"),
+    **{
+        name: FIT_OPTIONS[name]
+        for name in ("treated", "control", "categorical", "method", "estimand", "missing_outcome", "seed")
+    },
 }
 
 FILE_OPTIONS: Options = {

@@ -10,6 +10,7 @@ from duckipw.cli.options import (
     ENGINE_OPTIONS,
     FILE_OPTIONS,
     FIT_OPTIONS,
+    SELECT_OPTIONS,
     Options,
     add_options,
     count,
@@ -126,6 +127,10 @@ def _add_fitting(commands: Commands) -> None:
     add_options(analyze, "the question", without(macro_options(EFFECT_ARGUMENTS), *FIT_OPTIONS))
     add_options(analyze, "the file", FILE_OPTIONS)
     add_options(analyze, "the machine", ENGINE_OPTIONS)
+
+    select = commands.on_table("select", "choosing:select", "Rank a table's columns and choose covariates.")
+    add_options(select, "the choice", SELECT_OPTIONS)
+    add_options(select, "the machine", ENGINE_OPTIONS)
 
     fit = commands.on_table("fit", "fitting:fit", "Fit a table, write its scores and install the macros.")
     add_options(fit, "the model", FIT_OPTIONS)

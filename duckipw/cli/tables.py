@@ -188,6 +188,8 @@ def _rounded(name: str, value: Any) -> str:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     if name.startswith(("smd_", "ks_", "variance_ratio_")):
         return f"{value:z.3f}"
+    if name.endswith("_r2"):
+        return f"{value:z.4f}"
     if name == "lift":
         return f"{value:z,.1%}"
     if value and not 1e-5 <= abs(value) < 1e12:

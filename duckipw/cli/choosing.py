@@ -1,0 +1,32 @@
+"""duckipw select."""
+
+import shlex
+from argparse import Namespace
+from typing import Any
+
+from duckipw.cli import databases
+from duckipw.cli.options import FIT_OPTIONS, SELECT_OPTIONS, as_list, flag, given
+from duckipw.cli.output import show_records
+from duckipw.cli.terminal import note, working
+from duckipw.cli.wording import with_flags
+from duckipw.selection import select_covariates
+
+
+def select(args: Namespace) -> None:
+    with databases.existing(args) as con, working("Reading the columns") as progress:
+        chosen = select_covariates(con, args.table, progress=progress, **given(args, SELECT_OPTIONS))
+    show_records(args.format, "selection", chosen.rows)
+    note(with_flags(chosen.summary))
+    note(f"Next: {_fit_command(args, chosen.covariates)}")
+
+
+def _fit_command(args: Namespace, covariates: list[str]) -> str:
+    arguments: dict[str, Any] = given(args, FIT_OPTIONS) | {"covariates": covariates}
+    kept = {name.lower() for name in covariates}
+    if categorical := [name for name in arguments.pop("categorical", ()) if name.lower() in kept]:
+        arguments["categorical"] = categorical
+    words = ["duckipw", "fit", args.database, args.table]
+    for name, value in arguments.items():
+        text = as_list(value) if isinstance(value, list) else str(value)
+        words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
+    return shlex.join(words)
