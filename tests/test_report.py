@@ -329,7 +329,7 @@ def test_without_an_outcome_the_design_is_still_audited(con, report):
     assert "names no outcome" in page.texts["main"] and "names no outcome" in fitted._repr_html_()
     assert page.tags["svg"] == 4
     assert {row["region"]: row["Status"] for row in page.table("cells")}["west"] == "too few rows"
-    with pytest.raises(InputError, match="names no outcome"):
+    with pytest.raises(InputError, match="Pass outcome"):
         fitted.plot("forest")
 
 
