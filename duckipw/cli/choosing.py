@@ -15,9 +15,10 @@ from duckipw.selection import select_covariates
 def select(args: Namespace) -> None:
     with databases.existing(args) as con, working("Reading the columns") as progress:
         chosen = select_covariates(con, args.table, progress=progress, **given(args, SELECT_OPTIONS))
-    show_records(args.format, "selection", chosen.rows)
+    reworded = [{**row, "reason": with_flags(row["reason"])} for row in chosen.rows]
+    show_records(args.format, "selection", reworded)
     note(with_flags(chosen.summary))
-    note(f"Next: {_fit_command(args, chosen.covariates)}")
+    note(f"Next: {_fit_command(args, chosen.covariates)}", wrap=False)
 
 
 def _fit_command(args: Namespace, covariates: list[str]) -> str:

@@ -64,7 +64,7 @@ def analyze(args: Namespace) -> None:
         if args.report:
             write_report(fitted, args.report, question)
     if args.keep:
-        note(f"Kept the rows and the fit. Next: {shlex.join(['duckipw', 'balance', args.keep, table])}")
+        note(f"Kept the rows and the fit. Next: {shlex.join(['duckipw', 'balance', args.keep, table])}", wrap=False)
 
 
 def drop(args: Namespace) -> None:

@@ -8,7 +8,7 @@ class Layout:
     first: str | None = None  # the result's own first column; those before it name the group and segment
     columns: tuple[str, ...] = ()  # in the order shown
     optional: tuple[str, ...] = ()  # left out, from the last, until the table fits
-    most_rows: int = 5_000
+    most_rows: int = 1_000
     has_source_rows: bool = False  # the user's columns, then ours, which start with ipw_
 
 

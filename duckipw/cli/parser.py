@@ -123,7 +123,7 @@ def _add_fitting(commands: Commands) -> None:
     analyze.add_argument("--report", metavar="OUT.html", help="also write a report")
     analyze.add_argument("--keep", metavar="OUT.duckdb", help="keep the rows and the fit in this new database")
     outcome = {"outcome": {**FIT_OPTIONS["outcome"], "required": True}}
-    add_options(analyze, "the model", {**without(FIT_OPTIONS, "name", "into"), **outcome})
+    add_options(analyze, "the model", {**without(FIT_OPTIONS, "into"), **outcome})
     add_options(analyze, "the question", without(macro_options(EFFECT_ARGUMENTS), *FIT_OPTIONS))
     add_options(analyze, "the file", FILE_OPTIONS)
     add_options(analyze, "the machine", ENGINE_OPTIONS)

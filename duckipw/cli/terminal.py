@@ -1,6 +1,8 @@
 """Messages and progress bars, both on standard error."""
 
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Timer
@@ -11,9 +13,13 @@ from duckipw.engines.base import Progress
 QUIET_SECONDS = 1.0  # quicker work shows no bar
 
 
-def note(message: str) -> None:
+def note(message: str, wrap: bool = True) -> None:
+    """Wrapped on a terminal only. A command to be copied must not be."""
+    text = printable(message)
+    if wrap and sys.stderr.isatty():
+        text = textwrap.fill(text, shutil.get_terminal_size().columns, break_long_words=False, break_on_hyphens=False)
     sys.stdout.flush()  # keeps the order where both streams go to one place
-    print(printable(message), file=sys.stderr)
+    print(text, file=sys.stderr)
 
 
 @contextmanager

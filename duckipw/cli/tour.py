@@ -43,7 +43,7 @@ def demo(args: Namespace) -> None:
         f"  duckipw report {path} {TABLE} --output report.html",
         f"or, in any DuckDB client: {fit.call('att')};",
     ):
-        note(line)
+        note(line, wrap=False)
 
 
 def _check_own(args: Namespace) -> None:

@@ -4,12 +4,12 @@ import re
 import shlex
 
 from duckipw.calls import ARGUMENTS
-from duckipw.cli.options import FIT_OPTIONS, flag
+from duckipw.cli.options import FIT_OPTIONS, SELECT_OPTIONS, flag
 
 # Control characters, and the marks that reorder text on the screen.
 UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-_NAMES = "|".join({*FIT_OPTIONS, *ARGUMENTS} - {"fit"})
+_NAMES = "|".join({*FIT_OPTIONS, *SELECT_OPTIONS, *ARGUMENTS} - {"fit"})
 SWITCHES = {name for name, argument in ARGUMENTS.items() if argument.default is False}
 MENTION = re.compile(
     rf"""
@@ -18,7 +18,7 @@ MENTION = re.compile(
     | \bduckipw\.(?P<function>fit|drop|publish)\b | \bipw_(?P<macro>fits)\(\)
     | (?P<lead>^(?=\w+\ (?:must|needs|names|is\ a|would|supplies|pools|has\ more)\b)
         | \b(?:[Pp]ass|[Pp]ass\ it\ as|[Rr]efit\ with|arm\ with|name\ for|made\ with
-            |trim\ or|Leave\ out|table,\ with)\ )
+            |trim\ or|name\ it\ in|Named\ in|Leave\ out|table,\ with)\ )
       (?P<word>{_NAMES})\b(?!=|\ :=)
     | (?<![\w-])(?P<compound>outcome_model|missing_outcome|across_groups|memory_limit)\b
     """,
