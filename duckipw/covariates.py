@@ -81,9 +81,9 @@ def _collated(engine: Engine, candidates: list[Column]) -> list[str]:
         return []
     values = ", ".join(f"{column.sql} AS text_{k}" for k, column in enumerate(texts))
     spellings = "".join(f" UNION ALL SELECT {', '.join([literal(text)] * len(texts))}" for text in NEARLY_EQUAL)
-    counts = ", ".join(f"count(DISTINCT text_{k})" for k in range(len(texts)))
+    counts = ", ".join(f"count_if(text_{k} = 'a' OR text_{k} = {literal(NEARLY_EQUAL[2])})" for k in range(len(texts)))
     (found,) = engine.rows(f"SELECT {counts} FROM (SELECT {values} FROM {engine.table} WHERE false{spellings})")
-    return [column.name for column, count in zip(texts, found, strict=True) if count < len(NEARLY_EQUAL)]
+    return [column.name for column, count in zip(texts, found, strict=True) if count > 2]
 
 
 def split_list(text: str) -> list[str]:

@@ -236,7 +236,7 @@ def test_draws_depend_only_on_key_replicate_and_seed():
             return [result.bootstrap(replicates=20, seed=seed).df().estimate.to_numpy() for seed in (1, 2)]
 
     first, other_seed = draws(FRAME, 1)
-    assert draws(FRAME[::-1], 8)[0] == pytest.approx(first, rel=1e-9)
+    assert draws(FRAME.sample(frac=1, random_state=0), 8)[0] == pytest.approx(first, rel=1e-9)
     assert not np.isclose(first, other_seed).any()
 
 

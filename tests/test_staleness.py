@@ -76,6 +76,7 @@ def test_every_macro_refuses_even_to_be_counted(fitted, macro, change):
         "SELECT id FROM ipw_weights('t') LIMIT 1",
         "SELECT id FROM ipw_weights('t') WHERE id = -1",
         "SELECT covariate FROM ipw_balance('t') WHERE abs(smd_after) > 10",
+        "SELECT covariate FROM ipw_balance('t') WHERE abs(difference_after) > 100",
         "SELECT metric FROM ipw_diagnostics('t') WHERE status <> 'ok'",
         "SELECT EXISTS (FROM ipw_model('t'))",
     ],

@@ -33,7 +33,8 @@ def test_the_stored_macros_answer_read_only(stored):
         assert con.sql("SELECT estimate FROM ipw_att('t')").fetchall() == [(ATT,)]
         waves = con.sql("SELECT estimate FROM ipw_att('sales.waves', fit := 'robust')").df().estimate
         assert list(waves) == pytest.approx([oracle.att(rows) for _, rows in FRAME.groupby("wave")], rel=1e-7)
-        for macro in ("effects", "means", "bootstrap", "balance", "diagnostics", "weights", "model", "overlap"):
+        assert len(con.sql("FROM ipw_fits()").fetchall()) == 2
+        for macro in ("means", "bootstrap", "balance", "diagnostics", "weights", "model", "overlap", "sensitivity"):
             assert duckipw.load(con, "t").rows(macro)
 
 

@@ -180,6 +180,7 @@ def test_an_attached_database_keeps_its_own_fit(con, on_disk):
     result = fit(con, table='"w h".t')
     assert one(result)["estimate"] == estimate(con, """ipw_att('"w h".t')""") == ATT
     assert con.sql(result.call("att")).df().estimate[0] == ATT
+    assert con.sql("SELECT table_name FROM ipw_fits(database := 'w h')").fetchall() == [("t",)]
     con.execute('DETACH "w h"')
     assert con.sql("FROM duckdb_tables()").fetchall() == []
     with duckdb.connect(on_disk, read_only=True) as reader:
