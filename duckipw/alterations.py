@@ -22,11 +22,15 @@ def apply(con: duckdb.DuckDBPyConnection, table: TableName, changes: Alterations
     blocked = obstacle(con, table, changes.dropped)
     if changes.dropped and not blocked:
         _drop_columns(con, table, changes.dropped)
-    comments = {folded(name): comment for name, comment in column_comments(con, table).items()}
+    listed = con.execute(f"SELECT column_name, data_type, comment FROM duckdb_columns() WHERE {table.condition}")
+    present = {folded(name): (kind, comment) for name, kind, comment in listed.fetchall()}
     for name in changes.added:
-        if folded(name) not in comments:
+        kind, comment = present.get(folded(name), (None, None))
+        if kind is None:
             con.execute(f"ALTER TABLE {table.sql} ADD COLUMN {identifier(name)} DOUBLE")
-        if not comments.get(folded(name)):
+        elif kind != "DOUBLE":  # a rebuild changed its type, which would round the scores
+            con.execute(f"ALTER TABLE {table.sql} ALTER COLUMN {identifier(name)} TYPE DOUBLE")
+        if not comment:
             con.execute(f"COMMENT ON COLUMN {table.sql}.{identifier(name)} IS {literal(COLUMN_MARK)}")
     if blocked:
         con.execute(f"UPDATE {table.sql} SET {', '.join(f'{identifier(name)} = NULL' for name in changes.dropped)}")

@@ -124,6 +124,15 @@ def test_no_covariates_give_the_plain_difference(con):
     assert row["std_error"] == pytest.approx(variance**0.5)
 
 
+def test_a_column_named_like_a_result_does_not_hide_it_and_a_typo_gets_a_hint(con):
+    result = fit(con, FRAME.assign(std_error=FRAME.id % 2), by="std_error")
+    rows = result.rows("att")
+    assert [row["by_std_error"] for row in rows] == [0, 1]
+    assert all(0 < row["std_error"] < 1 for row in rows)
+    with pytest.raises(duckipw.InputError, match="Did you mean 'region'"):
+        result.rows("att", segment="regoin")
+
+
 def test_expressions_may_hold_any_text(con):
     covariates = ["x * x -- a comment", "region LIKE '%{0}$x''%' OR region = 'west'", "{'a': x}.a"]
     frame = FRAME.assign(square=FRAME.x**2, west=FRAME.region == "west")

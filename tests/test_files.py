@@ -235,3 +235,8 @@ def test_parquet_is_read_by_its_literal_name(load, con, tmp_path, name):
     con.table("t").write_parquet(str(tmp_path / "rows"))
     con.table("t").limit(1).write_parquet(str(tmp_path / "a1.parquet"))
     assert load((tmp_path / "rows").read_bytes(), name) == (ROWS, "")
+
+
+@pytest.mark.parametrize("spelling", ["CAFÉ", "cafe\u0301", "\uff43af\u00e9", "café."])
+def test_near_spellings_of_a_level_are_noted(load, spelling):
+    assert "separate levels" in str(load(CLEAN.replace("pro", spelling)))

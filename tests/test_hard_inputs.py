@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from support import COVARIATES, campaign, fit, load, one
 
 import duckipw
+from duckipw import solver
 
 FRAME = campaign(600)
 
@@ -124,6 +125,12 @@ def test_a_rare_treatment_with_earnings_in_dollars_matches_glm(con):
         frame.assign(earnings=earnings / 1e4, square=earnings**2 / 1e8), ["earnings", "square"]
     )
     assert column(con, "ipw_score") == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_model_that_does_not_converge_is_an_error(con, monkeypatch):
+    monkeypatch.setattr(solver, "MAX_STEPS", 1)
+    with pytest.raises(duckipw.FitError, match="did not converge"):
+        fit(con, FRAME)
 
 
 def test_emails_are_refused_and_postcodes_are_fitted(con):

@@ -30,6 +30,7 @@ CHANGES = {
     "treatment turned to text": "ALTER TABLE t ALTER z TYPE VARCHAR USING if(z = 1, 'email', 'holdout')",
     "rebuilt without scores": "CREATE OR REPLACE TABLE t AS SELECT * EXCLUDE ipw_score FROM t",
     "rebuilt with other rows": "CREATE OR REPLACE TABLE t AS SELECT * REPLACE (-x AS x) FROM t",
+    "rebuilt with blank scores": "CREATE OR REPLACE TABLE t AS SELECT * REPLACE (NULL::INT AS ipw_score) FROM t",
     "replaced by a view": "ALTER TABLE t RENAME TO u; CREATE VIEW t AS SELECT * EXCLUDE ipw_score FROM u",
 }
 
@@ -95,7 +96,7 @@ def test_what_the_fit_did_not_read_may_change(fitted):
     assert one(result)["estimate"] == pytest.approx(2 * before, rel=1e-12)
 
 
-@pytest.mark.parametrize("change", ["rebuilt without scores", "rebuilt with other rows"])
+@pytest.mark.parametrize("change", ["rebuilt without scores", "rebuilt with other rows", "rebuilt with blank scores"])
 def test_a_refit_replaces_the_scores(fitted, change):
     con, result = fitted
     before = one(result)["estimate"]

@@ -230,6 +230,16 @@ def test_into_copies_a_source_that_cannot_take_a_column(con, on_disk, tmp_path, 
     assert contents(con) == before
 
 
+def test_a_reader_function_is_a_source_but_carries_no_second_statement(con, tmp_path):
+    load(con, FRAME)
+    con.table("t").write_parquet(str(tmp_path / "t.parquet"))
+    source = f"read_parquet('{tmp_path}/*.parquet')"
+    with pytest.raises(duckipw.InputError):
+        fit(con, table=f"{source}; DROP TABLE t; SELECT (1)", into="scored")
+    assert con.table("t").columns == list(FRAME)
+    assert one(fit(con, table=source, into="scored"))["estimate"] == ATT
+
+
 def test_a_refit_with_into_copies_again_but_loses_no_added_column(con):
     fit(con, FRAME[:200], "raw", into="scored")
     assert one(fit(con, FRAME, "raw", into="scored"))["estimate"] == ATT

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass, field
 
 import duckdb
@@ -104,7 +105,8 @@ def text_note(cells: list[str]) -> str:
         notes.append(f"{marker!r} is read as missing. If it is a level, pass --categorical")
     spellings: dict[str, str] = {}
     for cell in cells:
-        if (other := spellings.setdefault(cell.casefold(), cell)) != cell:
+        plain = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".,;:")
+        if (other := spellings.setdefault(plain, cell)) != cell:
             notes.append(f"{other!r} and {cell!r} are separate levels")
             break
     return ". ".join(notes)
