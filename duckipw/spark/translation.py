@@ -1,0 +1,203 @@
+"""Every difference between DuckDB's SQL and Spark's that sqlglot does not bridge."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+import sqlglot
+from sqlglot import exp
+
+from duckipw.errors import InputError
+from duckipw.quoting import literal
+
+Node = exp.Expr
+Type = exp.DataType.Type
+PLACE = "_ipw_place"  # a column that the engine adds, to sample by
+INFINITY = "CAST('inf' AS DOUBLE)"
+
+
+class SparkDialect:
+    def row_id(self, columns: Sequence[str]) -> str:
+        return PLACE
+
+    def level_index(self, value: str, levels: Sequence[str]) -> str:
+        return f"(list_position({literal(list(levels) or [None])}, {value}) - 1)"
+
+
+def quoted(*parts: str) -> str:
+    """A name in Spark's SQL."""
+    return ".".join(exp.to_identifier(part, quoted=True).sql("spark") for part in parts)
+
+
+def constant(value: str) -> str:
+    """A text in Spark's SQL, which would substitute a ${variable} even there."""
+    return _generate(exp.Literal.string(value)).replace("${", "\\u0024{")
+
+
+def to_spark(tree: exp.Query, relations: Mapping[str, str], finite: bool = True) -> str:
+    """Uses up the tree. `relations` renames tables. If `finite`, a division by zero is NULL, which is quicker."""
+    for union in reversed(list(tree.find_all(exp.Union))):
+        if union.args.get("by_name"):
+            _union_by_position(union, tree)
+    tree.set("offset", None)  # a hint to DuckDB
+    for node in reversed(list(tree.dfs())):  # inside out
+        parent, key, index = node.parent, node.arg_key, node.index
+        if isinstance(node, exp.Table) and node.name in relations:
+            alias = node.args.get("alias") or exp.TableAlias(this=node.this)
+            rewritten: Node | None = exp.Table(this=exp.var(relations[node.name]), alias=alias)
+        elif isinstance(node, exp.Div) and not finite:
+            rewritten = _like(f"IF(:b = 0, :a * {INFINITY}, double(:a) / :b)", a=node.this, b=node.expression)
+        else:
+            rewritten = _RULES[type(node)](node) if type(node) in _RULES else None
+        if rewritten is not None and parent and key:
+            parent.set(key, rewritten, index)
+    return _generate(tree)
+
+
+def _generate(tree: Node) -> str:
+    try:
+        return tree.sql("spark", copy=False, comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE)
+    except sqlglot.UnsupportedError as error:
+        raise InputError(f"This cannot be said in Spark's SQL: {error}. Store the value as a column.") from None
+
+
+def _call(name: str, *arguments: Node) -> Node:
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+@cache
+def _pattern(text: str) -> Node:
+    return sqlglot.parse_one(text, read="spark")
+
+
+def _like(pattern: str, **parts: Node) -> Node:
+    """Spark's SQL, with a part in place of each :name."""
+    tree = exp.Paren(this=_pattern(pattern).copy())
+    for hole in list(tree.find_all(exp.Placeholder)):
+        hole.replace(exp.Paren(this=parts[hole.name].copy()))
+    return tree
+
+
+def _double(value: Node) -> Node:
+    return _call("double", value)
+
+
+def _literal(node: exp.Literal) -> Node | None:
+    """A fraction becomes a double, because Spark's decimals round as they multiply."""
+    if node.is_string:
+        return exp.var(constant(node.name)) if "${" in node.name else None
+    return exp.var(f"{node.name}e0") if "." in node.name and "e" not in node.name.lower() else None
+
+
+def _cast(node: exp.Cast) -> Node | None:
+    """DuckDB rounds on the way to a whole number, and Spark truncates."""
+    value = node.this.unnest()
+    if isinstance(value, exp.Explode):  # allowed only outermost
+        return value
+    if node.to.is_type(*exp.DataType.INTEGER_TYPES) and not isinstance(value, exp.Predicate | exp.Literal | exp.Null):
+        wide = node.to.is_type(Type.BIGINT)
+        node.set("this", _like("round(CAST(:x AS DECIMAL(38, 9)))", x=value) if wide else _call("rint", _double(value)))
+    return None
+
+
+def _hash(*values: Node) -> Node:
+    """Unsigned, and not blind to which of its arguments is NULL."""
+    gaps = [_call("isnull", value.copy()) for value in values] if len(values) > 1 else []
+    return _call("shiftrightunsigned", _call("xxhash64", *values, *gaps), exp.Literal.number(1))
+
+
+def _sum(node: exp.Sum) -> Node | None:
+    """Spark's sum of whole numbers does not widen."""
+    is_hash = isinstance(node.this, exp.Anonymous) and node.this.name == "shiftrightunsigned"
+    return _like("sum(CAST(:x AS DECIMAL(28, 0)))", x=node.this) if is_hash else None
+
+
+def _element(items: Node, place: Node) -> Node:
+    """From 1, and NULL past the end."""
+    return _call("try_element_at", items, _call("int", place))
+
+
+def _range(node: exp.GenerateSeries) -> Node:
+    last = exp.Sub(this=exp.Paren(this=node.args["end"]), expression=exp.Literal.number(1))
+    end = last if node.args.get("is_end_exclusive") else node.args["end"]
+    return _call("sequence", _call("int", node.args["start"]), _call("int", end))
+
+
+def _concat(node: exp.Concat) -> Node:
+    """DuckDB's skips NULLs, and takes any type."""
+    return _call("concat_ws", exp.Literal.string(""), *(_call("string", part) for part in node.expressions))
+
+
+def _epoch(node: exp.TimeToUnix) -> Node:
+    """The same in every session's time zone."""
+    since = "timestampdiff(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST(:x AS TIMESTAMP_NTZ))"
+    return _like(f"IF(typeof(:x) = 'timestamp', unix_micros(CAST(:x AS TIMESTAMP)), {since}) / 1e6", x=node.this)
+
+
+def _logarithm(node: exp.Ln | exp.Log) -> Node:
+    """Spark's is NULL from zero down, which would pass for a missing value."""
+    return _like(f"IF(:x <= 0, -{INFINITY}, :log)", x=node.expression or node.this, log=node)
+
+
+def _plain(name: str) -> Callable[[Node], Node]:
+    """The same in both, where sqlglot would guard against differences that they do not have."""
+    return lambda node: _call(name, *node.iter_expressions())
+
+
+_FUNCTIONS: dict[str, Callable[..., Node]] = {
+    "hash": _hash,
+    "error": lambda message: _call("raise_error", message),
+    "fsum": lambda x: _call("sum", x),
+    "isfinite": lambda x: _like(f"abs(double(:x)) < {INFINITY}", x=x),
+    "list_extract": _element,
+    "list_position": lambda items, x: _like("int(nullif(array_position(:items, :x), 0))", items=items, x=x),
+}
+
+_RULES: dict[type, Callable[..., Node | None]] = {
+    exp.Anonymous: lambda node: (rule := _FUNCTIONS.get(node.name.lower())) and rule(*node.expressions),
+    exp.ArgMax: lambda node: _like("max_by(:a, IF(:a IS NULL, NULL, :b))", a=node.this, b=node.expression),
+    exp.Bracket: lambda node: _element(node.this, node.expressions[0]),
+    exp.Cast: _cast,
+    exp.Concat: _concat,
+    exp.ConcatWs: _plain("concat_ws"),
+    exp.Div: lambda node: _call("try_divide", _double(node.this), _double(node.expression)),
+    exp.GenerateSeries: _range,
+    exp.Greatest: _plain("greatest"),
+    exp.IntDiv: lambda node: _call("div", node.this, node.expression),
+    exp.IsInf: lambda node: _like("typeof(:x) IN ('double', 'float') AND string(:x) LIKE '%Infinity'", x=node.this),
+    exp.IsNan: lambda node: _like("double(:x) = double('nan')", x=node.this),  # Spark's isnan(NULL) is false
+    exp.Least: _plain("least"),
+    exp.Literal: _literal,
+    exp.Log: _logarithm,
+    exp.Ln: _logarithm,
+    exp.PercentileCont: _plain("percentile"),
+    exp.Struct: lambda node: _like("struct(source.*)") if node.find(exp.Columns) else None,
+    exp.Sum: _sum,
+    exp.TimeToUnix: _epoch,
+    exp.Typeof: lambda node: _call("upper", _call("typeof", node.this)),
+}
+
+
+def _union_by_position(union: exp.Union, tree: Node) -> None:
+    """Spark's SQL has no UNION BY NAME. An empty side only stands in for lost columns, which Spark reports itself."""
+    if union.expression.args.get("where") == exp.Where(this=exp.false()):
+        union.replace(union.this)
+        return
+    sides = {key: _output_names(union.args[key], tree) for key in ("this", "expression")}
+    names = dict.fromkeys(sides["this"] + sides["expression"])
+    for key, present in sides.items():
+        listed = [exp.column(name) if name in present else exp.null().as_(name) for name in names]
+        union.set(key, exp.select(*listed).from_(exp.Subquery(this=union.args[key]), copy=False))
+    union.set("by_name", None)
+
+
+def _output_names(query: Node, tree: Node) -> list[str]:
+    """A star may stand for one subquery, or one of the steps in `tree`."""
+    if isinstance(query, exp.Subquery | exp.Union):
+        return _output_names(query.this, tree)
+    if isinstance(query, exp.Table):
+        return _output_names(next(step for step in tree.find_all(exp.CTE) if step.alias == query.name).this, tree)
+    return [
+        name
+        for item in query.expressions
+        for name in (_output_names(query.args["from_"].this, tree) if item.is_star else [item.output_name])
+    ]
