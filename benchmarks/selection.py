@@ -1,6 +1,6 @@
 """Does select_covariates keep the confounders, and beat using every column?
 
-python benchmarks/selection.py [--sets 200] [--rows 2000]
+python benchmarks/selection.py [--sets 100] [--rows 2000]
 """
 
 import argparse
@@ -34,15 +34,20 @@ def data_set(rows: int, seed: int) -> pa.Table:
 def simulate(sets: int, rows: int) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
     """The share of each kind of column that is kept, and how each choice of covariates does on the ATT."""
     kept: Counter[str] = Counter()
-    effects: dict[str, list[dict]] = {"selected": [], "every column": [], "the true predictors": []}
-    for seed in range(sets):
+    effects: dict[str, list[dict]] = {"selected": []}
+    roles = {"treatment": "z", "outcome": "y"}
+    tables = [data_set(rows, seed) for seed in range(sets)]
+    for table in tables:
         with duckdb.connect() as con:
-            con.from_arrow(data_set(rows, seed)).create("t")
-            chosen = duckipw.select_covariates(con, "t", treatment="z", outcome="y")
+            con.from_arrow(table).create("t")
+            chosen = duckipw.select_covariates(con, "t", **roles)
             kept.update(row["candidate"].split("_")[0] for row in chosen.rows if row["decision"] == "keep")
-            choices = [chosen, list(COLUMNS), [name for name, (_, on_outcome) in COLUMNS.items() if on_outcome]]
-            for found, covariates in zip(effects.values(), choices, strict=True):
-                found += duckipw.fit(con, "t", treatment="z", outcome="y", covariates=covariates).rows("att")
+            effects["selected"] += duckipw.fit(con, "t", covariates=chosen, **roles).rows("att")
+    with duckdb.connect() as con:
+        con.from_arrow(pa.concat_tables(tables).append_column("seed", [np.arange(sets).repeat(rows)])).create("t")
+        predictors = [name for name, (_, on_outcome) in COLUMNS.items() if on_outcome]
+        for name, covariates in (("every column", list(COLUMNS)), ("the true predictors", predictors)):
+            effects[name] = duckipw.fit(con, "t", covariates=covariates, by="seed", **roles).rows("att")
     shares = {kind: kept[kind] / sets / len(pairs) for kind, pairs in KINDS.items()}
     return shares, {name: summary(found) for name, found in effects.items()}
 
@@ -60,7 +65,7 @@ def summary(effects: list[dict]) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=200)
+    parser.add_argument("--sets", type=int, default=100)
     parser.add_argument("--rows", type=int, default=2000)
     shares, results = simulate(**vars(parser.parse_args()))
     print("Kept:", ", ".join(f"{share:.1%} of {kind} columns" for kind, share in shares.items()))

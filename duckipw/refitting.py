@@ -24,7 +24,7 @@ from duckipw.scratch import copy_rows
 MAX_ROWS = 100_000
 MAX_RESAMPLED_ROWS = 100_000_000  # rows x replicates
 CHUNK_ROWS = 500_000
-REPLICATE = "ipw_replicate"
+REPLICATE = "refit_replicate"
 USE_THE_MACRO = "Use bootstrap, which is as good on a large sample."
 
 
@@ -117,10 +117,14 @@ def _resample(scratch: duckdb.DuckDBPyConnection, replicates: range, seed: int) 
 def _refit(scratch: duckdb.DuckDBPyConnection, fit: Fit, macro: str, calling: Mapping[str, Any]) -> str:
     """Fit the resampled rows, and give the query for their effects."""
     # Only the estimates are read, so the units no longer matter.
-    fitting = {**fit.request, "key": None, "cluster": None, "name": None, "into": None}
-    refitted = api.fit(scratch, "resampled", **fitting | {"by": [REPLICATE, *fit.request["by"]]})
-    pooled = {"segment": REPLICATE} if calling.get("across_groups") else {}
-    return refitted.call(macro, se="fixed", **{**calling, **pooled})
+    fitting: dict[str, Any] = {**fit.request, "key": None, "cluster": None, "name": None, "into": None}
+    fitting["by"] = [REPLICATE, *fitting["by"]]
+    refitted = api.fit(scratch, "resampled", **fitting)
+    if not calling.get("across_groups"):
+        return refitted.call(macro, se="fixed", **calling)
+    # Pooling every group within a segment for each replicate pools that replicate's groups.
+    pooled = refitted.call(macro, se="fixed", **{**calling, "segment": REPLICATE})
+    return f"SELECT *, segment_{REPLICATE} AS {REPLICATE} FROM ({pooled})"
 
 
 def _record(scratch: duckdb.DuckDBPyConnection, effects: str) -> None:

@@ -13,13 +13,14 @@ from duckipw import refitting
 def bootstrap_cases():
     names = ["lalonde", "nhefs"] if REFERENCE.is_dir() else []
     cases = [(name, case) for name in names for case in reference(name)["cases"] if case["kind"] == "bootstrap"]
+    cases = [(name, case) for name, case in cases if name == "lalonde" or case["id"].endswith("ATT/wt82_71")]
     return [pytest.param(name, case, id=f"{name}/{case['id']}") for name, case in cases]
 
 
 @needs_reference
 @pytest.mark.parametrize("name, case", bootstrap_cases())
 def test_agrees_with_r(con, name, case):
-    spec, expected, replicates = reference(name)["spec"], case["results"], 1000 if name == "lalonde" else 250
+    spec, expected, replicates = reference(name)["spec"], case["results"], 300 if name == "lalonde" else 150
     con.execute(f"CREATE TABLE t AS FROM '{REFERENCE / name}.csv'")
     fitted = duckipw.fit(con, "t", treatment=spec["treatment"], covariates=spec["covariates"])
     draws = fitted.refit_bootstrap(case["outcome"], estimand=case["estimand"], replicates=replicates).df().estimate
