@@ -344,6 +344,12 @@ def test_the_forest_and_the_bounds_are_the_macros(plain):
     assert lower.get_ydata() == pytest.approx([row["bound_low"] for row in plain.rows("sensitivity")])
 
 
+@pytest.mark.parametrize(("name", "outcome"), [("metric", "y"), ("n_treated", None)])
+def test_a_group_column_may_be_named_like_another_macros(con, name, outcome):
+    fitted = fit(con, campaign(600).rename(columns={"region": name}), by=name, covariates=["x"], outcome=outcome)
+    assert [row[0] for row in Page(fitted._repr_html_()).rows[None][-3:]] == ["east", "north", "west"]
+
+
 def test_plots_leave_matplotlib_as_it_was(plain):
     before = matplotlib.rcParams.copy()
     figure = plain.plot("love")

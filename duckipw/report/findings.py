@@ -1,7 +1,6 @@
 """What the macros say about a fit. Each question is asked once, and only if something needs its answer."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import takewhile
 from typing import Any
 
 from duckipw.calls import ARGUMENTS, MACROS
@@ -51,8 +50,10 @@ class Findings:
         return self._ask(macro, self.pooled | arguments)
 
     def breakdown(self, macro: str) -> list[Row]:
-        """Every group and segment; without either, the same rows as `overall`."""
-        return self._ask(macro, self.given if self.cell_names else self.pooled)
+        """Every group and segment, if any. Their columns may have any name, so they are gathered in `cell`."""
+        n = len(self.cell_names)
+        rows = self._ask(macro, self.given if n else self.pooled)
+        return [dict(list(row.items())[n:], cell=tuple(row.values())[:n]) for row in rows]
 
     def effects(self) -> list[Row]:
         return self.overall(self.effect_macro)
@@ -97,11 +98,6 @@ def attempt(part: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         raise
     except IpwError as error:
         return {"problem": str(error)}
-
-
-def cell_of(row: Row) -> tuple[Any, ...]:
-    """The by and segment values that a row of effects or diagnostics starts with."""
-    return tuple(row[name] for name in takewhile(lambda name: name not in ("estimand", "metric"), row))
 
 
 def grouped(rows: Iterable[Row], *names: str) -> dict[tuple[Any, ...], list[Row]]:

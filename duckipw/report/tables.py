@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from duckipw.report import wording
-from duckipw.report.findings import Findings, Row, cell_of, grouped
+from duckipw.report.findings import Findings, Row, grouped
 from duckipw.report.wording import count, fixed, label, margin, number, percent
 
 MOST_ROWS = 40
@@ -124,7 +124,7 @@ def verdicts(diagnostics: list[Row]) -> list[Row]:
     """ipw_diagnostics turned to one row for each cell and comparison, with its worst status."""
     checks: dict[str, list[Row]] = {}
     for row in diagnostics:
-        checks.setdefault(repr((cell_of(row), row["treated"], row.get("outcome"))), []).append(row)
+        checks.setdefault(repr((row.get("cell"), row["treated"], row.get("outcome"))), []).append(row)
     return [max(rows, key=wording.severity) | {row["metric"]: row["value"] for row in rows} for rows in checks.values()]
 
 

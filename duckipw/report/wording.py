@@ -4,7 +4,7 @@ import math
 import unicodedata
 from typing import Any
 
-from duckipw.report.findings import Findings, Row, cell_of
+from duckipw.report.findings import Findings, Row
 
 NOTHING = "–"
 POPULATIONS = {
@@ -93,7 +93,7 @@ def term(row: Row, most: int = 80) -> str:
 
 
 def cell(row: Row, most: int = 80) -> str:
-    return label(" · ".join(label(value) for value in cell_of(row)), most)
+    return label(" · ".join(label(value) for value in row["cell"]), most)
 
 
 def measure(findings: Findings, row: Row) -> str:
