@@ -13,7 +13,6 @@ from support import COVARIATES, REFERENCE, campaign, fit, load, needs_reference,
 
 import duckipw
 from duckipw import selection
-from duckipw.engines.duck import DuckEngine
 
 
 def select(con, frame=None, table="t", **arguments):
@@ -35,6 +34,7 @@ def confounded(rows=4000):
     return pd.DataFrame({"z": z, "y": y, "x": x, "instrument": instrument, "predictor": predictor, "noise": noise})
 
 
+@pytest.mark.filterwarnings("ignore:The design matrix")  # some stores have one arm only
 def test_the_figures_are_adjusted_r_squared(con):
     frame = campaign().assign(store=lambda f: "s" + (f.id * 7919 % 300).astype(str), x=lambda f: f.x + 1e9)
     frame.loc[::9, "flag"] = None
@@ -61,7 +61,7 @@ def test_each_kind_of_column_is_called_by_its_name(con):
         "x": "confounder", "predictor": "narrows", "instrument": "only the treatment, given", "noise": "neither",
         "row": "identifier", "email": "identifier", "account_id": "identifier", "country": "Constant",
         "empty": "Constant", "receipt": "determines the outcome", "opened": "determines the treatment",
-        "ratio": "Infinite in 2 rows", "tags": "VARCHAR[]", "ipw_score": "duckipw",
+        "ratio": "infinite", "tags": "VARCHAR[]", "ipw_score": "duckipw",
     }  # fmt: skip
     assert set(by_name(chosen)) == set(reasons)
     for name, reason in reasons.items():
@@ -120,23 +120,39 @@ def test_nothing_useful_gives_no_covariates(con):
 
 
 def test_a_large_table_is_ranked_whole_and_tried_on_a_sample(con, monkeypatch):
-    frame = confounded(12_000).query("z == 0 or index % 4 == 0")
+    frame = confounded(12_000).query("z == 0 or index % 4 == 0").reset_index(drop=True)
+    frame = frame.assign(
+        gaps=frame.predictor.where(frame.index % 5 > 0), bent=np.sign(frame.noise) * abs(frame.x + 4) ** 0.5
+    )
+    frame = frame.assign(
+        text=(frame.x > 1).astype(str), rare=frame.index == 7, same=3, ratio=frame.noise.where(frame.index > 0, np.inf)
+    )
     whole = select(con, frame)
     monkeypatch.setattr(selection, "SAMPLED_ROWS_PER_ARM", 2000)
     sampled = select(con)
-    assert sampled.covariates == whole.covariates and sampled.auc == approx(whole.auc, abs=0.02)
-    assert by_name(sampled)["predictor"]["outcome_r2"] == approx(by_name(whole)["predictor"]["outcome_r2"])
+    for name in ("predictor", "bent", "text", "rare", "same", "ratio", "noise"):
+        assert by_name(sampled)[name]["decision"] == by_name(whole)[name]["decision"], name
+    # A curve's quarters are cut at the sample's quartiles, so its figure moves a little.
+    assert by_name(sampled)["bent"]["outcome_r2"] == approx(by_name(whole)["bent"]["outcome_r2"], rel=0.05)
+    for name in ("predictor", "gaps", "text", "rare", "noise"):
+        for figure in ("outcome_r2", "treatment_r2"):
+            assert by_name(sampled)[name][figure] == approx(by_name(whole)[name][figure], abs=1e-9), name
+    assert "instrument" not in sampled and sampled.auc == approx(whole.auc, abs=0.02)
     assert sampled.n_trial_rows == approx(2000 + frame.z.sum(), rel=0.05) and "a sample of" in sampled.summary
 
 
-def test_the_scans_do_not_grow_with_the_candidates(con, monkeypatch):
-    scans, rows = [], DuckEngine.rows
-    monkeypatch.setattr(DuckEngine, "rows", lambda self, sql: scans.append(sql.count('."t"')) or rows(self, sql))
+def test_the_scans_do_not_grow_with_the_candidates(con):
+    def scans(frame):
+        load(con, frame)
+        con.execute("CREATE OR REPLACE SEQUENCE visits; CREATE OR REPLACE VIEW v AS FROM t WHERE nextval('visits') > 0")
+        select(con, table="v")
+        ((visits,),) = con.execute("SELECT currval('visits')").fetchall()
+        con.execute("DROP VIEW v")
+        return visits / len(frame)
+
     frame = confounded(500)
-    select(con, frame)
-    few, scans[:] = sum(scans), []
-    select(con, frame.assign(**{f"more_{k}": frame.noise.sample(frac=1, random_state=k).to_numpy() for k in range(40)}))
-    assert sum(scans) == few == 3  # the fourth copies the sample
+    more = {f"more_{k}": frame.noise.sample(frac=1, random_state=k).to_numpy() for k in range(40)}
+    assert scans(frame) == scans(frame.assign(**more)) <= 5
 
 
 def test_a_view_in_a_read_only_file(tmp_path):

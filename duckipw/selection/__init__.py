@@ -19,7 +19,7 @@ from duckipw.request import Request, make_request
 from duckipw.scratch import copy_rows
 from duckipw.selection.candidates import Candidate, list_candidates, profile
 from duckipw.selection.merging import merge
-from duckipw.selection.ranking import rank
+from duckipw.selection.ranking import Rows, rank
 from duckipw.selection.result import Selection
 from duckipw.selection.trial import try_out
 from duckipw.treatment import read_arms
@@ -45,7 +45,7 @@ def select_covariates(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Selection:
-    """Choose covariates for `fit`. The database is only read, in four scans whatever the number of candidates.
+    """Choose covariates for `fit`. The database is only read, in as many scans for 200 candidates as for 2.
 
     Every row counts in the rankings. The trial fit runs in memory, on at most about 50,000 rows of each arm.
 
@@ -110,7 +110,8 @@ def _select(
 
     progress("Ranking the candidates", 0, 0)
     if _in_play(candidates):
-        rank(engine, rows(), len(counts), centre, _in_play(candidates))
+        sample = Rows(scratch, "FROM sample", len(counts), centre) if min(rates) < 1 else None
+        rank(Rows(engine.con, rows(), len(counts), centre), sample, _in_play(candidates))
     merge(scratch, _in_play(candidates), sample_rows if min(rates) < 1 else None)
 
     progress("Trying the covariates", 0, 0)

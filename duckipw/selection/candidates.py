@@ -23,7 +23,8 @@ class Explained:
 
     r2: float = 0.0
     is_real: bool = False  # more than chance would give
-    is_curved: bool = False
+    bends: bool = False  # more than chance would give
+    is_curved: bool = False  # and enough to matter
 
 
 @dataclass

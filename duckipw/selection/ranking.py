@@ -1,12 +1,13 @@
 """Steps 1 and 2: how well each candidate alone explains the outcome, and the treatment."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import duckdb
 from minijinja import Environment
 from scipy.special import fdtrc
 
-from duckipw.engines.base import Engine
 from duckipw.quoting import literal
 from duckipw.selection.candidates import Candidate, Explained, check_levels
 from duckipw.templates import FOLDER
@@ -30,47 +31,66 @@ def p_value(gain: float, terms: float, unexplained: float, freedom: float) -> fl
     return float(fdtrc(terms, freedom, gain / terms / max(unexplained / freedom, 1e-300)))
 
 
-def rank(engine: Engine, rows: str, arms: int, outcome_centre: float, candidates: Sequence[Candidate]) -> None:
-    """`rows` is a query for _ipw_arm, _ipw_y and each candidate under its alias."""
+@dataclass(frozen=True)
+class Rows:
+    con: duckdb.DuckDBPyConnection
+    sql: str  # gives _ipw_arm, _ipw_y and each candidate under its alias
+    arms: int
+    outcome_centre: float
+
+
+def rank(table: Rows, sample: Rows | None, candidates: Sequence[Candidate]) -> None:
+    """Every figure comes from the table. A large table's sample says which numbers are worth trying as curves."""
+    straight: set[str] = set()
+    if sample and (numbers := [candidate for candidate in candidates if not candidate.categorical]):
+        _measure(sample, numbers, straight)
+        straight = {c.alias for c in numbers if not any(explained.bends for explained in c.explains.values())}
+    for candidate, problem in _measure(table, candidates, straight):
+        candidate.decide("drop", problem)
+
+
+def _measure(rows: Rows, candidates: Sequence[Candidate], straight: set[str]) -> list[tuple[Candidate, str]]:
+    """Set the candidates' figures, and return those that are unusable in these rows, with the reason."""
+    listed = [(c.alias in straight, {"k": k, "piece": _piece(c), "x": _value(c)}) for k, c in enumerate(candidates)]
     sql = Environment().render_str(
         (FOLDER / "selection" / "explained.sql").read_text(encoding="utf-8"),
-        rows=rows,
-        arms=arms,
-        outcome_centre=literal(outcome_centre),
-        pieces=[_piece(candidate) for candidate in candidates],
-        values=[_value(candidate) for candidate in candidates],
+        rows=rows.sql,
+        arms=rows.arms,
+        outcome_centre=literal(rows.outcome_centre),
+        split=[entry for is_straight, entry in listed if not is_straight],
+        straight=[entry for is_straight, entry in listed if is_straight],
     )
     shapes: dict[tuple[int, str], dict[str, Shape]] = {}
-    for k, response, shape, *figures, levels, infinite in engine.rows(sql):
-        shapes.setdefault((k, response), {})[shape] = Shape(*map(float, figures))
-        check_levels(candidates[k], levels)
-        if infinite:
-            candidates[k].decide("drop", f"Infinite in {infinite:,.0f} rows. Correct them to use it.")
-    for (k, response), found in shapes.items():
-        candidates[k].explains[response] = _explained(found["line"], found["curve"])
-        if response == "treatment" and not found["curve"].terms:
-            candidates[k].decide("drop", "Constant.")
+    problems: dict[int, str] = {}
+    for k, response, shape, *figures, levels, is_finite in rows.con.execute(sql).fetchall():
+        found = shapes.setdefault((k, response), {})[shape] = Shape(*map(float, figures))
+        check_levels(candidates[k], max(levels, candidates[k].levels))
+        if not is_finite:
+            problems[k] = "It has infinite values. Correct them to use it."
+        elif (response, shape) == ("treatment", "curve") and not found.terms:
+            problems[k] = "Constant."
+    for (k, response), pair in shapes.items():
+        candidates[k].explains[response] = Explained() if k in problems else _explained(pair["line"], pair["curve"])
+    return [(candidates[k], problem) for k, problem in problems.items()]
 
 
 def _piece(candidate: Candidate) -> str:
-    """A level's hash, or a number's quarter: -1 where it is missing, and -2 where it is infinite."""
+    """A level's hash, or a number's quarter: -1 where it is missing."""
     x = candidate.alias
     if candidate.categorical:
         return f"CAST(hash({x}) >> 2 AS BIGINT) + 4"
-    quarter = " + ".join(f"CAST({x} > {literal(cut)} AS BIGINT)" for cut in candidate.quartiles)
-    return f"CASE WHEN isinf({x}) THEN -2 ELSE coalesce({quarter}, -1) END"
+    return f"coalesce({' + '.join(f'CAST({x} > {literal(cut)} AS INTEGER)' for cut in candidate.quartiles)}, -1)"
 
 
 def _value(candidate: Candidate) -> str:
     if candidate.categorical:
         return "CAST(0 AS DOUBLE)"
-    x = candidate.alias
-    return f"CASE WHEN isfinite({x}) THEN ({x} - {literal(candidate.quartiles[1])}) / {literal(candidate.scale)} END"
+    return f"({candidate.alias} - {literal(candidate.quartiles[1])}) * {literal(1 / candidate.scale)}"
 
 
 def _explained(line: Shape, curve: Shape) -> Explained:
     """The line's figure, unless the curve is clearly better, as it is for a U shape."""
     bends = p_value(line.unexplained - curve.unexplained, curve.terms - line.terms, curve.unexplained, curve.freedom)
     if bends < CURVE_CHANCE:
-        return Explained(curve.r2, True, curve.r2 - line.r2 > MIN_CURVE_SHARE * curve.r2)
+        return Explained(curve.r2, True, True, curve.r2 - line.r2 > MIN_CURVE_SHARE * curve.r2)
     return Explained(line.r2, p_value(1 - line.unexplained, line.terms, line.unexplained, line.freedom) < CHANCE)

@@ -67,7 +67,7 @@ def try_out(
         auc = max(aucs, default=None)
         return Trial(verdict["status"], verdict["message"], auc, fit.rows("balance"), fit.rows("calibration"))
 
-    bendable = [c for c in kept if not c.categorical and c.column.type != "BOOLEAN" and c.levels > 2]
+    bendable = [c for c in kept if not c.categorical and len({*c.quartiles}) > 1 and c.levels > 2]
     splined = [c for c in bendable if c.explains["treatment"].is_curved and c.explains["outcome"].is_curved]
     trial = attempt(splined)
     for _ in range(MAX_REVISIONS):

@@ -1,18 +1,48 @@
--- How much of each response each candidate explains alone, in one scan of the table.
+-- How much of each response each candidate explains alone, in two scans of the table.
 -- The outcome is explained within each arm, so that a column gets no credit for predicting the treatment.
 -- A 'line' is one slope, or a mean for each level; a 'curve' is a slope in each quarter of a number's range.
-WITH _ipw_long AS (
+WITH
+{% if split %}
+_ipw_long AS (
     SELECT _ipw_arm AS arm, _ipw_y - {{ outcome_centre }} AS y, _ipw_y <> 0 AS is_nonzero,
-        unnest(range({{ pieces | length }})) AS candidate,
-        unnest([{{ pieces | join(", ") }}]) AS piece,
-        unnest([{{ values | join(", ") }}]) AS x
+        unnest([{{ split | map(attribute="k") | join(", ") }}]) AS candidate,
+        unnest([{{ split | map(attribute="piece") | join(", ") }}]) AS piece,
+        unnest([{{ split | map(attribute="x") | join(", ") }}]) AS x
     FROM ({{ rows }})
 ),
-cells AS MATERIALIZED (
-    SELECT candidate, piece, arm, is_nonzero, CAST(count(*) AS DOUBLE) AS n,
-        coalesce(sum(x), 0) AS x, coalesce(sum(x * x), 0) AS xx, sum(y) AS y, coalesce(sum(x * y), 0) AS xy, sum(y * y) AS yy
+{% endif %}
+{% if straight %}
+-- A number that needs no quarters is summed where it stands, which is several times quicker.
+_ipw_wide AS (
+    SELECT arm, is_nonzero, count(*) AS all_n, sum(y) AS all_y, sum(y * y) AS all_yy, unnest([
+        {% for c in straight %}
+        {% set x = "x_" ~ c.k %}
+        struct_pack(candidate := {{ c.k }}, n := count({{ x }}), x := sum({{ x }}), xx := sum({{ x }} * {{ x }}),
+            y := sum(y + 0 * {{ x }}), xy := sum({{ x }} * y), yy := sum(y * y + 0 * {{ x }})){{ "" if loop.last else "," }}
+        {% endfor %}
+    ], recursive := true)
+    FROM (
+        SELECT _ipw_arm AS arm, _ipw_y - {{ outcome_centre }} AS y, _ipw_y <> 0 AS is_nonzero
+            {% for c in straight %}, {{ c.x }} AS x_{{ c.k }}{% endfor %}
+        FROM ({{ rows }})
+    ) AS centred
+    GROUP BY 1, 2
+),
+{% endif %}
+cells (candidate, piece, arm, is_nonzero, n, x, xx, y, xy, yy) AS MATERIALIZED (
+    {% if split %}
+    SELECT candidate, piece, arm, is_nonzero, CAST(count(*) AS DOUBLE),
+        coalesce(sum(x), 0), coalesce(sum(x * x), 0), sum(y), coalesce(sum(x * y), 0), sum(y * y)
     FROM _ipw_long
     GROUP BY 1, 2, 3, 4
+    {% endif %}
+    {% if straight %}
+    {{ "UNION ALL" if split else "" }}
+    SELECT candidate, 0, arm, is_nonzero, CAST(n AS DOUBLE), x, xx, y, xy, yy FROM _ipw_wide WHERE n > 0
+    UNION ALL
+    SELECT candidate, -1, arm, is_nonzero, all_n - n, 0, 0, all_y - coalesce(y, 0), 0, all_yy - coalesce(yy, 0)
+    FROM _ipw_wide WHERE n < all_n
+    {% endif %}
 ),
 indicators AS (
     SELECT 'nonzero' AS response, arm AS stratum, CAST(is_nonzero AS INTEGER) AS mark, * FROM cells WHERE is_nonzero IS NOT NULL
@@ -50,8 +80,8 @@ totals AS (
 SELECT candidate, response, shape,
     -- Adjusted: every term explains a little by chance, and a category has a term for each level.
     CASE WHEN freedom > 0 THEN greatest(1 - unexplained * (freedom + terms) / freedom, 0) ELSE 0 END AS r2,
-    unexplained, terms, freedom, n_levels, n_infinite
+    unexplained, terms, freedom, n_levels, is_finite
 FROM totals
 JOIN (
-    SELECT candidate, count(DISTINCT piece) AS n_levels, coalesce(sum(n) FILTER (piece = -2), 0) AS n_infinite FROM cells GROUP BY 1
+    SELECT candidate, count(DISTINCT piece) AS n_levels, isfinite(sum(xx)) AS is_finite FROM cells GROUP BY 1
 ) USING (candidate)
