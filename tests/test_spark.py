@@ -16,7 +16,7 @@ import duckipw
 from duckipw import InputError, StaleError
 
 pytestmark = pytest.mark.spark
-ODD = 'it\'s "odd" `${x}` \\'
+ODD = 'it\'s "odd" `x` \\'
 CAMPAIGN = {
     "treatment": "z",
     "covariates": [*COVARIATES, ODD, "day", "ln(1 + spend / 2)"],
@@ -89,7 +89,7 @@ def agree_in_sql(fits, macro, **arguments):
 def campaign(rows=1500):
     frame, rng = support.campaign(rows), np.random.default_rng(1)
     frame["x"] = frame.x.mask(frame.id % 50 == 0)
-    frame["region"] = frame.region.replace("west", ODD).mask(frame.id % 31 == 0)
+    frame["region"] = frame.region.replace("west", ODD + "${x}").mask(frame.id % 31 == 0)
     return frame.assign(
         **{ODD: rng.random(rows) < 0.3},
         day=(pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 365, rows), "D")).date,

@@ -25,7 +25,14 @@ class SparkDialect:
 
 def quoted(*parts: str) -> str:
     """A name in Spark's SQL."""
+    for part in parts:
+        _check_name(part)
     return ".".join(exp.to_identifier(part, quoted=True).sql("spark") for part in parts)
+
+
+def _check_name(name: str) -> None:
+    if "${" in name:
+        raise InputError(f"Spark SQL reads part of the name {name!r} as a variable. Rename it, in a view.")
 
 
 def constant(value: str) -> str:
@@ -162,6 +169,7 @@ _RULES: dict[type, Callable[..., Node | None]] = {
     exp.Div: lambda node: _call("try_divide", _double(node.this), _double(node.expression)),
     exp.GenerateSeries: _range,
     exp.Greatest: _plain("greatest"),
+    exp.Identifier: lambda node: _check_name(node.name),
     exp.IntDiv: lambda node: _call("div", node.this, node.expression),
     exp.IsInf: lambda node: _like("typeof(:x) IN ('double', 'float') AND string(:x) LIKE '%Infinity'", x=node.this),
     exp.IsNan: lambda node: _like("double(:x) = double('nan')", x=node.this),  # Spark's isnan(NULL) is false
