@@ -401,7 +401,7 @@ def test_a_closed_pipe_ends_quietly(fitted, form):
 @posix_only
 def test_ctrl_c_ends_in_one_line_and_removes_the_unfinished_file(tmp_path):
     with subprocess.Popen(
-        [*COMMAND, "demo", "--rows", "20000000"],
+        [*COMMAND, "demo", "--rows", "200000000"],
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
@@ -410,5 +410,9 @@ def test_ctrl_c_ends_in_one_line_and_removes_the_unfinished_file(tmp_path):
             time.sleep(0.05)
         time.sleep(0.5)
         process.send_signal(signal.SIGINT)
-        assert (process.stderr.read(), process.wait()) == (b"duckipw: interrupted\n", 130)
+        try:
+            _, said = process.communicate(timeout=30)  # far less than the rows would take
+        finally:
+            process.kill()
+    assert (said, process.returncode) == (b"duckipw: interrupted\n", 130)
     assert os.listdir(tmp_path) == []

@@ -1,6 +1,8 @@
 """The connections that commands work on."""
 
 import os
+import signal
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +22,7 @@ SCRATCH_MEMORY = "1GB"
 
 @contextmanager
 def existing(args: Namespace, writing: bool = False) -> Iterator[Connection]:
-    with translated(), open_database(args.database, read_only=not writing) as con:
+    with translated(), open_database(args.database, read_only=not writing) as con, _interruptible(con):
         yield _configured(con, args)
 
 
@@ -31,7 +33,7 @@ def created(args: Namespace, path: str) -> Iterator[Connection]:
         raise InputError(f"{path!r} exists already. Choose another name, or delete it first.")
     file = Path(path).absolute()  # so that DuckDB reads no prefix, such as md: or :memory:, into the name
     try:
-        with translated(), create_database(file) as con:
+        with translated(), create_database(file) as con, _interruptible(con):
             yield _configured(con, args)
     except BaseException:
         if os.path.isfile(file):
@@ -48,6 +50,27 @@ def scratch(args: Namespace) -> Iterator[Connection]:
             con.execute(f"SET memory_limit = {literal(SCRATCH_MEMORY)}")
         con.execute("PRAGMA disable_checkpoint_on_shutdown")
         yield con
+
+
+@contextmanager
+def _interruptible(con: Connection) -> Iterator[None]:
+    """Let Ctrl-C stop DuckDB's threads too. Left alone, they finish their scan before the command can end."""
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        con.interrupt()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _configured(con: Connection, args: Namespace) -> Connection:
