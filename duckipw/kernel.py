@@ -46,11 +46,9 @@ class Sums:
         return self
 
     def hessian(self) -> np.ndarray:
-        size = self.gradient.size
-        upper = np.triu(self.upper.reshape(size, size))
-        full = upper + upper.T
-        full.flat[:: size + 1] /= 2
-        return full
+        places = np.arange(self.gradient.size)
+        upper = self.upper.reshape(len(places), -1)
+        return np.where(places[:, None] <= places, upper, upper.T)
 
 
 def accumulate(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sample) -> None:

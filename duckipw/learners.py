@@ -20,6 +20,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import ThreadpoolController
 
 from duckipw.engines.base import Progress
 from duckipw.errors import FitError, InputError
@@ -30,6 +31,8 @@ from duckipw.scores import probability_values
 from duckipw.stream import Rows, Stream, whole_groups
 
 FOLDS = 5
+THREADED_ROWS = 50_000
+_CONTROLLER = ThreadpoolController()
 SCORED_ROWS = 200_000  # predicted at once
 
 
@@ -80,7 +83,8 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
         for done, rows in enumerate(whole_groups(model.design, batches)):
             progress("Training", done, len(groups))
             try:
-                trained[rows.group] = [_cross_fit(model, target, rows) for target in targets]
+                with _threads(rows):
+                    trained[rows.group] = [_cross_fit(model, target, rows) for target in targets]
             except FoldLacksArm:
                 yield rows.group
 
@@ -95,7 +99,8 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
             with pq.ParquetWriter(path, pa.schema(fields), compression="none", use_dictionary=False) as writer:
                 for chunk in _chunks(batches, min(SCORED_ROWS, stream.sample_rows)):
                     for rows in whole_groups(model.design, chunk):
-                        predicted = _predict(model, targets, trained[rows.group], rows)
+                        with _threads(rows):
+                            predicted = _predict(model, targets, trained[rows.group], rows)
                         writer.write(pa.table([rows.columns["row"], *predicted], schema=writer.schema))
                         done += rows.dense.shape[1]
                         progress("Scoring", min(done, rows_in_all), rows_in_all)
@@ -112,6 +117,11 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
             f"CAST({f'{engine.table}.{row}' if model.row_id else row} AS UBIGINT) = _ipw_row",
         )
     return too_small
+
+
+def _threads(rows: Rows) -> Any:
+    """On few rows threads gain nothing, and on a busy machine they spin for minutes."""
+    return _CONTROLLER.limit(limits=1 if rows.dense.shape[1] < THREADED_ROWS else None, user_api="openmp")
 
 
 def _chunks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[Iterator[pa.RecordBatch]]:

@@ -31,6 +31,11 @@ NOISE_MULTIPLE = 3.0
 BOOTSTRAP_BUCKETS = 4_096
 MAX_FAILED_REPLICATE_SHARE = 0.01
 
-# The variance rests on (sum of squared influences)^2 / (sum of their fourth powers) units.
+# A result is carried by (sum of squared influences)^2 / (sum of their fourth powers) units.
 MIN_CARRYING_UNITS = 5
+# An outcome is sparse if its standard deviation is this many times its mean, as when most customers spend nothing.
+SPARSE_VARIATION = 3
+MIN_CARRYING_UNITS_SPARSE = 10
+WIDEN_BELOW_CARRYING_UNITS = 25
+
 EXACT_AUC_ROWS = 200_000

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from duckipw import marks, slots, templates
-from duckipw.calls import ARGUMENTS, MACROS, Macro
+from duckipw.calls import ARGUMENTS, COLUMNS, MACROS, Macro
 from duckipw.catalog import SCHEMA, TableName, side_table
 from duckipw.engines.base import Dialect
 from duckipw.model import Model
@@ -112,7 +112,11 @@ def _public(macro: Macro, routers: str, known: str) -> tuple[str, str]:
         THEN concat('FROM query("', {qualified}, '"(''{macro.kind}'', ', {arguments}, '))')
         ELSE error(concat('There is no fit on ', table_name, ' named ' || fit,
             '. ipw_fits() lists the fits, and duckipw.fit makes one.')) END"""
-    return f"table_name, {parameters}", f"FROM query(list_transform([{parts}], lambda p: {routed})[1])"
+    body = f"FROM query(list_transform([{parts}], lambda p: {routed})[1])"
+    if macro.kind in COLUMNS:
+        # Hides the stored tables' statistics: where they rule out the caller's filter, the guard would not run.
+        body = f"SELECT unnest([_ipw_result], max_depth := 2) {body} AS _ipw_result"
+    return f"table_name, {parameters}", body
 
 
 def _default(value: object) -> str:

@@ -118,10 +118,12 @@ class Model:
         # hash(a, b) alone mixes its arguments too weakly to draw from.
         return f"hash(hash({', '.join(column.sql for column in columns) or row}))"
 
-    def groups_sql(self, groups: str, where: str = "") -> tuple[str, str]:
+    def groups_sql(self, groups: str, where: str = "", slopes: str | None = None) -> tuple[str, str]:
         """A relation of the groups that clashes with no column of the user's, and its join condition."""
         by = list(enumerate(self.roles.by))
         keys = ", ".join(f"by_{k} AS _ipw_by_{k}" for k, _ in by)
+        if slopes:
+            keys, groups = f"{keys}, slopes.*", f"{groups} JOIN {slopes} AS slopes ON _ipw_sloped = group_id"
         return (
             f"(SELECT group_id AS _ipw_group, n_rows AS _ipw_rows, {keys} FROM {groups}{where}) AS _ipw_groups",
             " AND ".join(f"{column.sql} IS NOT DISTINCT FROM _ipw_by_{k}" for k, column in by),

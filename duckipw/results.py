@@ -130,6 +130,9 @@ class DuckFit(Fit):
     def __init__(self, database: Any, stored: StoredFit) -> None:
         table = stored.table
         parts = [table.name] if table.schema == "main" else [table.schema, table.name]
+        if isinstance(database, duckdb.DuckDBPyConnection):
+            ((current,),) = database.execute("SELECT current_database()").fetchall()
+            parts = parts if current == table.catalog else [table.catalog, table.schema, table.name]
         plain = ".".join(part if part.isidentifier() else identifier(part) for part in parts)
         super().__init__(plain, stored.name, stored.record["request"], stored.record["arms"])
         self.database, self.stored = database, stored

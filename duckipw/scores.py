@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from duckipw.design import Category
 from duckipw.formula import Sql, Value, call, choose, indicator, text, total
 from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model, level_term_sql
 from duckipw.passes import Key, Task
@@ -31,14 +32,17 @@ def probability_values(model: Model, p: Sequence[Value]) -> dict[str, Value]:
     return values
 
 
-def write_values(stream: Stream, values: Mapping[str, Value], groups: Sequence[int]) -> None:
-    """Set columns, by stem, in these groups. Rows outside the stream get NULL."""
+def write_values(stream: Stream, values: Mapping[str, Value], groups: Sequence[int], slopes: str | None = None) -> None:
+    """Set columns, by stem, in these groups. Rows outside the stream get NULL.
+
+    `slopes` is a table with a row for each group, whose columns the values may read.
+    """
     engine, model = stream.engine, stream.model
-    kept = " AND ".join(map(str, stream.conditions))
+    kept = " AND ".join(stream.conditions)
     assignments = {
         model.written(stem): text(choose(kept, value, None) if kept else value) for stem, value in values.items()
     }
-    joined = model.groups_sql(engine.side("groups"), stream.among(groups)) if model.roles.by else ()
+    joined = model.groups_sql(engine.side("groups"), stream.among(groups), slopes) if model.roles.by else ()
     engine.write(assignments, *joined)
 
 
@@ -48,51 +52,48 @@ def write_solutions(
     model = stream.model
     eta = _linear_predictors(stream, tasks, solutions)
     values: dict[str, Value] = {}
+    slopes = stream.engine.side("slopes") if model.roles.by else None
     if PROPENSITY in tasks:
         if model.method.needs_eta:
-            write_values(stream, {"link": eta[PROPENSITY][0]}, groups)
+            write_values(stream, {"link": eta[PROPENSITY][0]}, groups, slopes)
             eta[PROPENSITY] = [Sql(model.read("link"))]
         values |= probability_values(model, model.method.probabilities(eta[PROPENSITY]))
     for model_id in tasks.keys() - {PROPENSITY}:
         outcome, arm = divmod(model_id - FIRST_OUTCOME, model.method.arms)
         stem = "observed" if model_id == CENSORING else f"outcome_{outcome}_{arm}"
         values[stem] = tasks[model_id].problem.method.probabilities(eta[model_id])[1]
-    write_values(stream, values, groups)
+    write_values(stream, values, groups, slopes)
 
 
 def _linear_predictors(
     stream: Stream, tasks: Mapping[int, Task], solutions: Mapping[Key, Solution]
 ) -> dict[int, list[Value]]:
-    """With groups, coefficients are looked up in one flat list: (group, model's block, term)."""
+    """One model's coefficients are constants. With groups, they come from the side tables slopes and levels."""
     engine, model, design = stream.engine, stream.model, stream.model.design
     blocks = [(model_id, b) for model_id, task in tasks.items() for b in range(task.problem.method.blocks)]
-    flat = np.zeros((model.groups, len(blocks), len(design.terms)))
+    coefficients = np.zeros((len(blocks), model.groups, len(design.terms)))
     for (group, model_id), solution in solutions.items():
         first = blocks.index((model_id, 0))
-        flat[group, first : first + len(solution.coefficients)] = solution.coefficients
+        coefficients[first : first + len(solution.coefficients), group] = solution.coefficients
     if model.roles.by:
-        engine.save_columns("lookup", {"position": np.arange(flat.size), "value": flat.ravel()})
-        listed = f"SELECT list(value ORDER BY position) AS coefficients FROM {engine.side('lookup')}"
-        engine.save_query("lookup", listed)
+        slopes = {f"_ipw_{k}_{j}": block[:, j] for k, block in enumerate(coefficients) for j in (0, *design.numeric)}
+        engine.save_columns("slopes", {"_ipw_sloped": np.arange(model.groups), **slopes})
+    if model.roles.by and design.categories:
+        levels = {f"_ipw_{k}": block.ravel() for k, block in enumerate(coefficients)}
+        engine.save_columns("levels", {"_ipw_place": np.arange(coefficients[0].size), **levels})
 
-    def coefficient(block: int, term: int | str, among: range) -> Sql:
+    def slope(k: int, j: int) -> Sql:
+        return Sql(f"_ipw_{k}_{j}" if model.roles.by else text(float(coefficients[k, 0, j])))
+
+    def level(k: int, category: Category) -> Sql:
+        term = level_term_sql(category, engine.dialect)
         if model.roles.by:
-            start = f"{stream.group} * {flat[0].size} + {block * len(design.terms) + 1}"
-            return Sql(f"list_extract((SELECT coefficients FROM {engine.side('lookup')}), {start} + {term})")
-        if isinstance(term, int):
-            return Sql(text(float(flat[0, block, term])))
-        return Sql(f"list_extract({text(flat[0, block, among].tolist())}, {term} - {among.start - 1})")
-
-    def predictor(block: int) -> Value:
-        slopes = [
-            coefficient(block, j, design.numeric) * Sql(f"({design.terms[j].sql})")
-            for j in design.numeric
-            if flat[:, block, j].any()
-        ]
-        levels = [coefficient(block, level_term_sql(c, engine.dialect), c.terms) for c in design.categories]
-        return total([coefficient(block, 0, range(1)), *slopes, *levels])
+            place = f"_ipw_group * {len(design.terms)} + {term}"
+            return Sql(f"(SELECT max(_ipw_{k}) FROM {engine.side('levels')} WHERE _ipw_place = {place})")
+        return call("list_extract", coefficients[k, 0, category.terms].tolist(), Sql(f"{term} - {category.first - 1}"))
 
     predictors: dict[int, list[Value]] = {model_id: [] for model_id in tasks}
-    for block, (model_id, _) in enumerate(blocks):
-        predictors[model_id].append(predictor(block))
+    for k, (model_id, _) in enumerate(blocks):
+        numeric = [slope(k, j) * Sql(f"({design.terms[j].sql})") for j in design.numeric if coefficients[k, :, j].any()]
+        predictors[model_id].append(total([slope(k, 0), *numeric, *(level(k, c) for c in design.categories)]))
     return predictors

@@ -12,8 +12,9 @@ from duckipw.methods import Method
 REDUNDANT = 1e-10  # the share of a term's variance that earlier terms must leave unexplained
 SEPARATED = 60.0  # stands for the infinite coefficient of a level seen in one arm only
 MAX_STEPS = 120
+LONGEST_STEP = 5.0  # in log odds per spread, beyond the size of the largest coefficient
 # Convergence is quadratic, so the last step, which is still taken, leaves about its square.
-LAST_STEP_IN_MEMORY = 1e-8
+LAST_STEP_IN_MEMORY = 1e-7
 LAST_STEP_STREAMED = 1e-4
 
 
@@ -61,7 +62,8 @@ class Newton:
         self.result: Solution | Failure | None = None
         self._base, self._loss, self._steps = start, np.inf, 0
         self._pinned = np.zeros(start.shape[1], bool)
-        self._gap = np.zeros(start.shape)
+        self._gap, self._notes = np.zeros(start.shape), np.full(start.shape, "", object)
+        self._free, self._flat = np.empty(0, np.intp), np.ones(start.size, bool)
 
     def advance(self, sums: Sums) -> None:
         method = self.problem.method
@@ -93,37 +95,43 @@ class Newton:
     def _step(self, sums: Sums, penalty: np.ndarray, mass: float) -> None:
         spreads, hessian = self.problem.spreads, sums.hessian()
         gradient = sums.gradient - penalty * self.point
-        free, notes = self._estimable(hessian, sums.support)
-        kept = hessian[np.ix_(free, free)]
-        kept.flat[:: len(free) + 1] += penalty[free % len(penalty)]
-        scale = 1 / np.sqrt(kept.diagonal())
-        kept *= scale * scale[:, None]
+        # Which coefficients are free changes only when separation flattens a row's curvature, or revives it.
+        flat = hessian.diagonal() <= 0
+        scaled = None if (flat != self._flat).any() else _scaled_if_independent(hessian, self._free)
+        if scaled is None:
+            self._free, self._notes = self._estimable(hessian, sums.support)
+            self._flat, scaled = flat, _scaled(hessian, self._free)
+        free, (kept, scale) = self._free, scaled
+        if self.ridge:
+            kept.flat[:: len(free) + 1] += penalty[free % len(penalty)] * scale**2
         step = np.zeros(self.point.shape)
         step.flat[free] = scale * np.linalg.solve(kept, scale * gradient.flat[free])
 
         size = float(np.abs(step * spreads).max())
-        # Where an arm has none of a term, no reweighting of that arm can mend it.
-        self._gap = np.abs(gradient) / (spreads * mass) * np.where(notes == "unsupported", 1e3, 1)
+        self._gap = np.abs(gradient) / spreads
         if self.problem.method.linear:
             done = self._steps > 1 or self.last_step > LAST_STEP_IN_MEMORY
         else:
             # Under separation the steps never shrink, but what they gain does.
-            done = size < self.last_step or float((step * gradient).sum()) < 1e-16 * mass
-            reach = 5 + float(np.abs(self.point * spreads)[:, ~self._pinned].max())
-            step *= min(1.0, reach / size) if size else 0
+            done = size < self.last_step or float(np.vdot(step, gradient)) < 1e-16 * mass
+            if size > LONGEST_STEP:
+                reach = LONGEST_STEP + float(np.abs(self.point * spreads)[:, ~self._pinned].max())
+                step *= min(1.0, reach / size)
         self.point = self.point + step
-        if not done:
-            return
-        left = np.abs(gradient - (hessian @ step.ravel()).reshape(step.shape)) / (spreads * mass)
-        if self.problem.method.balances and not self.ridge and left[:, self.problem.allowed].max() > 1e-7:
-            self._fail()
-            return
-        notes[(notes != "") & (notes != "reference") & (self.point != 0)] = "separated"
-        notes[notes == "unsupported"] = "constant"
-        self.result = Solution(self.point, free, np.linalg.inv(kept) * scale * scale[:, None], notes)
+        if done and self.problem.method.balances and not self.ridge:
+            left = np.abs(gradient - (hessian @ step.ravel()).reshape(step.shape)) / (spreads * mass)
+            if left[:, self.problem.allowed].max() > 1e-7:
+                self._fail()
+                return
+        if done:
+            notes = self._notes
+            notes[(notes != "") & (notes != "reference") & (self.point != 0)] = "separated"
+            notes[notes == "unsupported"] = "constant"
+            self.result = Solution(self.point, free, np.linalg.inv(kept) * scale * scale[:, None], notes)
 
     def _fail(self) -> None:
-        gap = self._gap.max(axis=0) * self.problem.allowed
+        # Where an arm has none of a term, no reweighting of that arm can mend it.
+        gap = (self._gap * np.where(self._notes == "unsupported", 1e3, 1)).max(axis=0) * self.problem.allowed
         self.result = Failure(int(gap[1:].argmax()) + 1 if len(gap) > 1 else 0)
 
     def _estimable(self, hessian: np.ndarray, support: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -140,20 +148,32 @@ class Newton:
                 levels[np.flatnonzero(levels == "")[:1]] = "constant" if is_constant else "reference"
         ordered = (np.arange(blocks)[:, None] * terms + problem.order).ravel()
         candidates = ordered[notes.flat[ordered] == ""]
-        independent = _independent(hessian[np.ix_(candidates, candidates)])
+        independent = _independent(hessian, candidates)
         notes.flat[candidates[~independent]] = "redundant"
         return candidates[independent], notes
 
 
-def _independent(gram: np.ndarray) -> np.ndarray:
-    """Which columns add something to those before them: a Cholesky factorisation that skips the rest."""
-    scale = 1 / np.sqrt(gram.diagonal())
-    gram *= scale * scale[:, None]
+def _scaled(hessian: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """These rows and columns, scaled to a unit diagonal, and the scales."""
+    kept = hessian.take(among, axis=0).take(among, axis=1)
+    scale = 1 / np.sqrt(kept.diagonal())
+    kept *= scale * scale[:, None]
+    return kept, scale
+
+
+def _scaled_if_independent(hessian: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    scaled = _scaled(hessian, among)
     try:
-        if (np.linalg.cholesky(gram).diagonal() ** 2 > REDUNDANT).all():
-            return np.ones(len(gram), bool)
+        return scaled if (np.linalg.cholesky(scaled[0]).diagonal() ** 2 > REDUNDANT).all() else None
     except np.linalg.LinAlgError:
-        pass
+        return None
+
+
+def _independent(hessian: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Which columns add something to those before them: a Cholesky factorisation that skips the rest."""
+    if _scaled_if_independent(hessian, among):
+        return np.ones(len(among), bool)
+    gram, _ = _scaled(hessian, among)
     factor = np.zeros_like(gram)
     for j in range(len(gram)):
         rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]

@@ -1,13 +1,18 @@
 -- ipw_att, ipw_ate, ipw_atu, ipw_ato, ipw_atm, ipw_effects and ipw_placebo.
 {% from "parts.sql" import cell_columns, join_groups, from_scale %}
+{% macro reach(growth) %}z * (z * {{ growth }} + sqrt(pow(z * {{ growth }}, 2) + pow(effect_error, 2))){% endmacro %}
 , intervals AS (
-    SELECT *, {{ normal_tail("distance") }} * 2 AS p_value
+    SELECT *, {{ normal_tail("normal_distance" if clustered else "distance") }} * 2 AS p_value
+    {% if clustered %}
+    FROM (SELECT *, sqrt(freedom * ln(1 + distance * distance / freedom)) * (8 * freedom + 1) / (8 * freedom + 3) AS normal_distance
+    {% endif %}
     FROM (
         SELECT *,
             effect * if_estimated AS point,
-            (effect - z * effect_error) * if_bounded AS low,
-            (effect + z * effect_error) * if_bounded AS high,
-            least(abs(effect) / greatest(effect_error, 1e-300), 40) * if_bounded AS distance,
+            (effect - {{ reach("growth_down") }}) * if_bounded AS low,
+            (effect + {{ reach("growth_up") }}) * if_bounded AS high,
+            least(abs(effect) / greatest(sqrt(pow(effect_error, 2)
+                + 2 * abs(effect) * CASE WHEN effect > 0 THEN growth_down ELSE growth_up END), 1e-300), 40) * if_bounded AS distance,
             -- A lift is a share of the control mean, and says nothing unless that is positive.
             CASE WHEN mean_control > 0 THEN mean_treated / mean_control * if_estimated END AS ratio,
             CASE WHEN '$scale' = 'difference' AND estimand NOT IN ('ATO', 'ATM')
@@ -15,8 +20,15 @@
                 AND false
 --end
             THEN target_size END AS population
-        FROM results
-    )
+        FROM (
+            -- An arm that missed its rare large values has both its mean and its variance too low. So for a sparse
+            -- outcome each end of the interval uses the variance that would hold there, growing as the mean squared.
+            SELECT *,
+                CASE WHEN widened THEN variance_treated / mean_treated ELSE 0 END AS growth_up,
+                CASE WHEN widened THEN variance_control / mean_control ELSE 0 END AS growth_down
+            FROM results
+        )
+    ){{ ")" if clustered else "" }}
 ),
 ranked AS (
     -- Holm's step-down adjustment, over all rows of this call.

@@ -61,10 +61,6 @@ results AS ({% include "steps/results.sql" %})
 {% include name ~ ".sql" %}
 --end
 {% endfor %}
---if not at_fit and not is_weights
--- Keeps the caller's filters out, which could empty a join before the guard has run.
-OFFSET 0
---end
 {% for name in ["fingerprints", "arm_sums", "comparisons", "verdicts"] %}
 --if is_store_{{ name }}
 SELECT * FROM {{ name }}

@@ -1,6 +1,8 @@
 -- Each term in a treated arm beside the control, before and after weighting. A term's missing values are left
 -- out of its means, and have a term of their own.
 {% from "parts.sql" import same_cell %}
+-- At worst, a cluster's rows all share a covariate.
+{% set inflation = " * sqrt((one.n_used + other.n_used) / nullif(one.n_clusters + other.n_clusters, 0))" if clustered else "" %}
 WITH means AS (
     SELECT *,
         plain_1 / nullif(plain_0, 0) AS mean_before,
@@ -33,8 +35,8 @@ pairs AS (
             / nullif(one.n_used + other.n_used - 2, 0) AS pooled_variance,
         -- Rounding leaves a trace of variance in a term that is constant in this cell.
         1e-11 * greatest(one.mean_before * one.mean_before, other.mean_before * other.mean_before) AS negligible,
-        sqrt(one.variance_after * one.weight_spread + other.variance_after * other.weight_spread) AS mean_noise,
-        sqrt(one.square_noise * one.square_noise + other.square_noise * other.square_noise) AS square_noise
+        sqrt(one.variance_after * one.weight_spread + other.variance_after * other.weight_spread){{ inflation }} AS mean_noise,
+        sqrt(one.square_noise * one.square_noise + other.square_noise * other.square_noise){{ inflation }} AS square_noise
     FROM moments AS one
     JOIN moments AS other ON other.arm = 0 AND other.weighting_id = one.weighting_id AND other.term = one.term
         AND {{ same_cell("one", "other") }}

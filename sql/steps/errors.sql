@@ -1,5 +1,5 @@
 -- Each contrast's two means, with their variances and covariance: sums over units of influence, squared, or
--- the spread of the bootstrap's replicates. The higher powers show whether a few units carry the result.
+-- the spread of the bootstrap's replicates. The fourth powers show whether a few units carry the result.
 {% from "parts.sql" import of_arm %}
 {% set correction = " * count(*) / nullif(count(*) - 1, 0)" if clustered else "" %}
 WITH sums AS (
@@ -14,7 +14,6 @@ WITH sums AS (
 --end
         {% if a %}
         , sum(gap_{{ a }} * gap_{{ a }}) AS second_{{ a }}
-        , sum(gap_{{ a }} * gap_{{ a }} * gap_{{ a }}) AS third_{{ a }}
         , sum(gap_{{ a }} * gap_{{ a }} * (gap_{{ a }} * gap_{{ a }})) AS fourth_{{ a }}
         {% endif %}
         {% endfor %}
@@ -39,7 +38,6 @@ SELECT cell_id, question_id, cell_group, cell_segment, arm AS contrast,
     variance_0 AS variance_control,
     {{ of_arm("covariance") }} AS covariance,
     pow({{ of_arm("second") }}, 2) / nullif({{ of_arm("fourth") }}, 0) AS carrying_units,
-    {{ of_arm("third") }} / nullif(pow({{ of_arm("second") }}, 1.5), 0) AS skewness,
 --if resamples
     {{ of_arm("failed") }}
 --else

@@ -1,7 +1,7 @@
 -- What term_sums.sql gives, for columns outside the model.
 {% from "parts.sql" import same_cell %}
 SELECT totals.weighting_id, estimand, focal, totals.cell_group, totals.cell_segment, totals.arm, terms.*,
-    n_used, keep, tilt, plain_sum, plain_spread, weight_sum, weight_spread,
+    n_used, n_clusters, keep, tilt, plain_sum, plain_spread, weight_sum, weight_spread,
     CASE kind WHEN 'level' THEN plain_sum ELSE sums.plain_0 END AS plain_0,
     CASE kind WHEN 'level' THEN weight_sum ELSE sums.tilted_0 END AS tilted_0
     {% for name in ["plain_1", "plain_2", "tilted_1", "tilted_2", "tilted_4"] %}

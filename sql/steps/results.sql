@@ -3,6 +3,7 @@
 {% macro delta(treated, control) -%}
 sqrt(greatest(0, variance_treated / pow({{ treated }}, 2) + variance_control / pow({{ control }}, 2) - 2 * covariance / ({{ treated }} * {{ control }})))
 {%- endmacro %}
+{% set freedom = "least(greatest(2 * carrying_units, 2), 1e6)" %}
 WITH critical AS (
 --if usual_level
     SELECT 1.959963984540054e0 AS z
@@ -22,7 +23,13 @@ compared AS (
     SELECT question_id, verdicts.cell_group, verdicts.cell_segment, verdicts.contrast, questions.estimand, focal, outcome,
         treated, control, verdict, reasons, n_treated, n_control, n_excluded, ess_treated, ess_control, max_abs_smd,
         target_size, cell_id, mean_treated, mean_control, centre_treated, centre_control, naive_difference,
-        variance_treated, variance_control, carrying_units, skewness, failed_replicates, z,
+        variance_treated, variance_control, carrying_units, failed_replicates,
+        {% if clustered %}
+        -- Student's t by Wallace's formula, on Satterthwaite's degrees of freedom: clusters are often few or uneven.
+        {{ freedom }} AS freedom,
+        sqrt({{ freedom }} * (exp(pow(z * (8 * {{ freedom }} + 3) / (8 * {{ freedom }} + 1), 2) / {{ freedom }}) - 1)) AS
+        {% endif %}
+        z,
         {{ on_scale("mean_treated", "mean_control", "difference") }} AS effect,
         CASE '$scale'
             WHEN 'difference' THEN {{ delta("1", "1") }}
@@ -30,6 +37,8 @@ compared AS (
             ELSE {{ delta("nullif(mean_treated * (1 - mean_treated), 0)", "nullif(mean_control * (1 - mean_control), 0)") }}
         END AS effect_error,
         CASE WHEN least(mean_treated, mean_control) > 0 THEN {{ delta("mean_treated", "mean_control") }} END AS log_ratio_error,
+        least(mean_treated, mean_control) > 0 AND greatest(variance_treated * ess_treated / nullif(pow(mean_treated, 2), 0),
+            variance_control * ess_control / nullif(pow(mean_control, 2), 0)) > {{ limits.SPARSE_VARIATION ** 2 }} AS sparse,
         failed_replicates > {{ limits.MAX_FAILED_REPLICATE_SHARE }} * $replicates AS withheld
     FROM questions
     JOIN verdicts USING (weighting_id)
@@ -41,10 +50,15 @@ judged AS (
     SELECT *, CASE
         WHEN verdict NOT IN ('ok', 'imbalanced', 'weak_overlap') THEN verdict
         WHEN NOT coalesce(isfinite(effect + effect_error), false) THEN 'failed'
-        WHEN verdict = 'ok' AND (withheld OR carrying_units < {{ limits.MIN_CARRYING_UNITS }}) THEN 'weak_overlap'
+        WHEN verdict = 'ok' AND (withheld OR fragile) THEN 'weak_overlap'
         ELSE verdict
     END AS status
-    FROM compared
+    FROM (
+        SELECT *,
+            carrying_units < CASE WHEN sparse THEN {{ limits.MIN_CARRYING_UNITS_SPARSE }} ELSE {{ limits.MIN_CARRYING_UNITS }} END AS fragile,
+            sparse AND carrying_units < {{ limits.WIDEN_BELOW_CARRYING_UNITS }} AND '$scale' = 'difference' AS widened
+        FROM compared
+    )
 )
 SELECT *,
     CASE WHEN status IN ('ok', 'imbalanced', 'weak_overlap') THEN 1 END AS if_estimated,
@@ -59,8 +73,9 @@ SELECT *,
         ELSE concat_ws(' ',
             CASE WHEN status = 'ok' THEN 'The arms overlap, and are balanced on the measured covariates.' END,
             nullif(reasons, ''),
-            CASE WHEN carrying_units < {{ limits.MIN_CARRYING_UNITS }} THEN concat('A few {{ "clusters" if clustered else "rows" }} carry the result (about ',
+            CASE WHEN fragile THEN concat('A few {{ "clusters" if clustered else "rows" }} carry the result (about ',
                 CAST(round(carrying_units) AS INTEGER), '), so the interval is less sure than its level says. ipw_influence lists them; check them, cap the outcome, or add rows.') END,
+            CASE WHEN widened THEN 'The outcome is sparse, so the interval allows for large values that the rows may have missed.' END,
             CASE WHEN failed_replicates > 0 THEN concat(failed_replicates, ' of $replicates bootstrap replicates failed, for lack of rows in an arm',
                 CASE WHEN withheld THEN ', so the interval is withheld. Add rows' END, '.') END)
     END AS message

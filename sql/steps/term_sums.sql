@@ -1,7 +1,7 @@
 -- The sums of each of the model's terms in each arm: of 1, of the term and of its square, plain and tilted.
 {% from "parts.sql" import same_cell %}
 SELECT weighting_id, estimand, focal, totals.cell_group, totals.cell_segment, totals.arm, terms.*,
-    totals.n_used, keep, tilt, plain_sum, plain_spread, weight_sum, weight_spread,
+    totals.n_used, totals.n_clusters, keep, tilt, plain_sum, plain_spread, weight_sum, weight_spread,
     plain_sum - coalesce(totals.plain_1[missing_term + 1], 0) AS plain_0,
     totals.tilted_1[1] - coalesce(totals.tilted_1[missing_term + 1], 0) AS tilted_0,
     {% for side in ["plain", "tilted"] %}
