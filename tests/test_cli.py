@@ -209,6 +209,13 @@ def test_long_names_and_narrow_screens_cut_no_number(cli, monkeypatch):
         assert widest(shown) <= width and set(numbers) <= set(shown.split())
 
 
+def test_a_narrow_interval_around_a_large_mean_keeps_its_digits(cli):
+    cli("analyze", saved(FRAME.assign(y=FRAME.y + 1e6)), *MODEL, "--keep", "kept.duckdb")
+    shown = cli("means", "kept.duckdb", "rows").out
+    for row in as_json(cli, "means", "kept.duckdb", "rows"):
+        assert 0.1 < row["std_error"] < 1 and f"{row['ci_low']:,.1f}" in shown and f"{row['ci_high']:,.1f}" in shown
+
+
 def test_users_text_stays_text(cli, database):
     levels = ["=1+1", "[red]x[/]:smile:", "\x1b[2Jgone", "-5", "@a\rb"]
     with duckdb.connect(database) as con:

@@ -21,6 +21,7 @@ Row = Mapping[str, Any]
 GAP = 2
 NARROWEST_TEXT, COMFORTABLE_TEXT = 10, 24  # longer text may be folded to these widths
 MOST_MESSAGES = 12
+BOUNDED = ("estimate", "mean", "ci_low", "ci_high")
 HEADINGS = {"naive_difference": "naive diff", "n_treated": "treated rows", "n_control": "control rows"}
 STYLES = {"ok": "green", "imbalanced": "yellow", "weak_overlap": "yellow"}
 
@@ -53,7 +54,8 @@ def write_table(
     shared = [name for name in chosen if name in SHARED and len({str(row[name]) for row in rows}) == 1]
     shown = groups + [name for name in chosen if name not in shared]
     cells = {
-        name: [_exact(row[name]) if name in groups else _rounded(name, row[name]) for row in rows] for name in shown
+        name: [_exact(row[name]) if name in groups else _rounded(name, row[name], row.get("std_error")) for row in rows]
+        for name in shown
     }
     numeric = {name for name in chosen if any(type(row[name]) in (int, float) for row in rows)}
 
@@ -169,7 +171,7 @@ def _exact(value: Any) -> str:
     return "NULL" if value is None else printable(str(value))
 
 
-def _rounded(name: str, value: Any) -> str:
+def _rounded(name: str, value: Any, std_error: Any = None) -> str:
     if value is None:
         return "-" if name in ("estimate", "mean") else ""
     if isinstance(value, bool):
@@ -196,4 +198,6 @@ def _rounded(name: str, value: Any) -> str:
         return f"{value:.3e}"
     # Four digits, or all that stand before the point.
     decimals = 0 if value.is_integer() else max(0, 3 - math.floor(math.log10(abs(value))))
+    if name in BOUNDED and isinstance(std_error, float) and 1e-10 < std_error < 1:
+        decimals = max(decimals, -math.floor(math.log10(std_error)))  # a narrow interval's ends must differ
     return f"{value:z,.{decimals}f}"
