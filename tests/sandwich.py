@@ -185,6 +185,13 @@ class Oracle:
         count = self.frame[self.cluster][rows & self.kept].nunique()
         return np.sqrt(np.sum(sums**2) * count / (count - 1))
 
+    def freedom(self, influence):
+        """Satterthwaite's degrees of freedom for the clusters; without them intervals are normal."""
+        if not self.cluster:
+            return np.inf
+        sums = pd.Series(influence).groupby(self.frame[self.cluster]).sum()
+        return 2 * np.sum(sums**2) ** 2 / np.sum(sums**4)
+
 
 class Stack:
     """The models' equations, and under them two weighted means for each cell, arm and variable: of the residual in
@@ -282,6 +289,7 @@ class Stack:
             "ess_treated": treated.sum() ** 2 / np.sum(treated**2),
             "population": self.sizes[cell, 1],
             "sandwich": error(full @ slope, group),
+            "freedom": self.oracle.freedom(full @ (slopes[1] - slopes[0])),
             "fixed": error(fixed @ slope, self.cells[cell] > 0),
             "mean_errors": [error(full @ row, group) for row in slopes],
             "log_ratio_error": error(full @ (np.array([-1, 1]) / arm_means(means) @ slopes), group),

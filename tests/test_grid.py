@@ -137,7 +137,11 @@ def test_combination(con, case):
         ):
             assert row[column] == approx(answer[column], rel=1e-8, abs=1e-10), (cell, column, row["message"])
         assert row["std_error"] == approx(answer["sandwich"], rel=1e-6), cell
-        lift = answer["mean_treated"] / answer["mean_control"] * np.exp(1.959963984540054 * answer["log_ratio_error"])
+        ends = [row["ci_low"], row["ci_high"]]
+        multiple = np.ptp(ends if case["scale"] == "difference" else np.log(ends)) / 2 / row["std_error"]
+        # With clusters, SQL approximates Student's t.
+        assert multiple == approx(stats.t.ppf(0.975, answer["freedom"]), rel=1e-3 if case["cluster"] else 1e-8), cell
+        lift = answer["mean_treated"] / answer["mean_control"] * np.exp(multiple * answer["log_ratio_error"])
         assert row["lift_ci_high"] + 1 == approx(lift, rel=1e-6), cell
         if case["scale"] == "difference" and not case["per"] and case["estimand"] not in ("ATO", "ATM"):
             assert row["total"] == approx(answer["estimate"] * answer["population"], rel=1e-7), cell
