@@ -114,7 +114,8 @@ def _slots(model: Model, flags: dict[str, str]) -> dict[str, str]:
         "estimand": f"CASE WHEN {flags['shares_odds']} THEN '''odds''' WHEN {several} THEN 'estimand' ELSE {asked} END",
         "cell_group": "CASE across_groups WHEN 'true' THEN '0' ELSE 'group_id' END",
         "most_cells": f"{questions} * CASE segment WHEN '' THEN 1 ELSE {limits.MAX_SEGMENTS} END",
-        "se_method": f"CASE WHEN se = 'bootstrap' THEN {resampled} WHEN {flags['fixed']} THEN 'fixed' ELSE {analytic} END",
+        "se_method": f"CASE WHEN se = 'bootstrap' THEN {resampled} WHEN {flags['fixed']} THEN 'fixed' "
+        f"ELSE {analytic} END",
         "level": "TRY_CAST(level AS DOUBLE)",
         "gammas": f"{GAMMAS}::VARCHAR",
         "scale": "scale",

@@ -56,6 +56,8 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
     arms = range(model.method.arms)
     score = Sql(f"CAST({model.read('score')} AS DOUBLE)")
     written = [Column(model.written(stem), model.read(stem), "DOUBLE", ()) for stem in model.owned_stems]
+    probabilities = [1 - score, score] if model.score_says_all else [Sql(model.read(f"arm_{a}")) for a in arms]
+    censoring = request.censored and {"observed": model.observed_sql, "probability": model.read("observed")}
     return {
         "fit_label": literal(f"The fit on {model.table_name}" + (f" named {request.name}" if request.name else "")),
         "stand_ins": _stand_ins(roles.inputs + written + list(roles.outcomes[:1] if request.censored else ())),
@@ -71,16 +73,16 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         "sample_weight": model.weight_sql,
         "score": text(score),
         "all_scored": model.all_scored,
-        "probabilities": [text(1 - score), text(score)] if model.score_says_all else [model.read(f"arm_{a}") for a in arms],
+        "probabilities": list(map(text, probabilities)),
         "link": model.read("link") if model.method.needs_eta else None,
-        "censoring": {"observed": model.observed_sql, "probability": model.read("observed")} if request.censored else None,
+        "censoring": censoring,
         "predictions": [[model.read(f"outcome_{k}_{a}") for a in arms] for k in range(len(model.modelled_outcomes))],
         "numeric": [
             {"j": j, "sql": term.sql, "continuous": term.kind == "continuous", "missing": term.missing_term}
             for j, term in enumerate(design.terms[1 : design.numeric.stop], 1)
         ],
         "categories": [level_term_sql(category, dialect) for category in design.categories],
-    }  # fmt: skip
+    }
 
 
 def _by_name(name: str) -> str:
