@@ -15,7 +15,7 @@ from support import COVARIATES, REFERENCE, needs_reference, reference
 import duckipw
 from duckipw import InputError, StaleError
 
-pytestmark = pytest.mark.spark
+pytestmark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore:::pyspark.*")]
 ODD = 'it\'s "odd" `x` \\'
 CAMPAIGN = {
     "treatment": "z",
@@ -121,6 +121,7 @@ def test_spark_sql_needs_only_the_fit(fits, macro):
         ("ato", {"outcome": "bought", "scale": "odds_ratio", "level": 0.9}),
         ("atm", {"outcome": "late", "missing_outcome": "drop", "per": "spend", "se": "fixed"}),
         ("calibration", {"bins": 5}),
+        ("balance", {"ks": True}),
     ],
 )
 def test_python_calls_are_live(fits, macro, arguments):
@@ -158,9 +159,14 @@ def test_the_whole_query_runs_as_one_statement(spark, fits):
 
 
 def test_bad_calls(spark, fits):
-    for arguments, message in [({"outcome": "late"}, "NULL in 215 rows"), ({"outcome": "nope"}, "nope")]:
+    for macro, arguments, message in [
+        ("att", {"outcome": "late"}, "NULL in 215 rows"),
+        ("att", {"outcome": "nope"}, "nope"),
+        ("influence", {}, "not available on Spark"),
+        ("balance", {"covariates": "store"}, "not available on Spark"),
+    ]:
         with pytest.raises(InputError, match=message):
-            fits[0].rows("att", **arguments)
+            fits[0].rows(macro, **arguments)
     with pytest.raises(Exception, match="There is no fit on nope"):
         in_sql(spark, "SELECT count(*) FROM ipw_att('nope') WHERE estimate > 0")
 
@@ -193,12 +199,14 @@ def test_report_and_publish(spark, tmp_path):
     assert f"{expected['estimate']:.2f}" in (tmp_path / "report.html").read_text()
     duckipw.publish(spark, tmp_path / "out.duckdb", "shop.mail", estimand="ATT")
     with duckdb.connect(tmp_path / "out.duckdb") as con:
-        assert con.sql("SELECT estimate FROM ipw_effects").fetchall() == [(approx(expected["estimate"], rel=1e-8),)]
+        assert con.sql("SELECT estimate FROM effects").fetchall() == [(approx(expected["estimate"], rel=1e-8),)]
 
 
 def test_newton_passes_over_partitions(spark, monkeypatch):
     """Two large groups in streamed passes, beside one that is solved whole and one that cannot be."""
     monkeypatch.setattr("duckipw.stream.SAMPLE_ROWS", 400)
+    # Standard errors use the Hessian from before the last step, and the two engines start from other samples.
+    monkeypatch.setattr("duckipw.solver.LAST_STEP_STREAMED", 1e-9)
     frame = support.campaign(3000)
     frame["shop"] = pd.cut(frame.id, [-1, 1400, 2700, 2996, 3000], labels=["a", "b", "c", "d"]).astype(object)
     frame["shop"] = frame.shop.mask(frame.shop == "b")
@@ -244,6 +252,12 @@ def test_a_fit_from_start_to_end(spark, monkeypatch):
     for use in (fit.register, fit.att, fit.weights):
         with pytest.raises(StaleError, match="refit"):
             use()
+
+    duckipw.fit(spark, "life.t", **arguments)
+    expected = support.one(support.fit(duckdb.connect(), spark.table("life.t").toPandas()[list(frame)], **arguments))
+    assert in_sql(spark, query) == [{"estimate": approx(expected["estimate"])}]
+    assert support.one(fit, se="fixed")["estimate"] == approx(expected["estimate"])  # the old object follows
+    assert len(tables()) == len(present)
 
     duckipw.drop(spark, "life.t")
     assert tables() == {"t_events"}

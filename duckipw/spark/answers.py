@@ -76,8 +76,9 @@ def answered(steps: Steps, fit: StoredFit, calls: Sequence[Call], is_new: bool) 
     fresh = {"guard": pa.table({"ok": [True]})} if is_new else {}
     shared: Fetched = dict(fresh)
     for key, (macro, arguments) in (asked if as_before == record["fingerprint"] else earlier | asked).items():
-        answers[key] = answer = {"macro": macro, "arguments": arguments, "part": secrets.token_hex(6), "columns": {}}
-        if key == "effects;" or ("effects;" in answers and len(shared) > len(fresh) and key[:-1] in MAIN_EFFECTS):
+        part = secrets.token_hex(6)
+        answers[key] = answer = {"macro": macro, "arguments": arguments, "part": part, "columns": {}}
+        if key == "effects;" or (key[:-1] in MAIN_EFFECTS and "errors" in shared):
             known = shared
         else:
             known = {} if "segment" in arguments else dict(fresh)  # the guard also counts the segments
@@ -91,7 +92,7 @@ def answered(steps: Steps, fit: StoredFit, calls: Sequence[Call], is_new: bool) 
             continue
         result = _fixed_schema(steps, result, record, (macro, arguments))
         answer["columns"] = {field.name: from_arrow_type(field.type).simpleString() for field in result.schema}
-        parts += [(answer["part"], k, json.dumps(row, default=float), None) for k, row in enumerate(result.to_pylist())]
+        parts += [(part, k, json.dumps(row, default=float), None) for k, row in enumerate(result.to_pylist())]
     changes = {"answers": answers, "watched": watched, "fingerprint": fingerprint, "revision": record["revision"] + 1}
     return replace(fit, record=record | changes), parts
 

@@ -29,7 +29,7 @@ class SparkFit(Fit):
         """
         if macro in functions.WHOLE_ROWS:
             raise InputError(f"ipw_{macro} has the table's own columns, so Spark SQL cannot offer it. Use Python.")
-        calls = [(macro, self._checked(macro, arguments))] if macro or arguments else []
+        calls = [(str(macro), self._checked(str(macro), arguments))] if macro or arguments else []
         with translated():
             steps = self._steps()
             fits = warehouse.current(self.spark, warehouse.fits_beside(self.spark, self.stored.table))
@@ -38,10 +38,12 @@ class SparkFit(Fit):
             fits[self.stored.table] = self.stored
             functions.install(self.spark, self.stored.table, list(fits.values()))
 
-    def _checked(self, macro: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def _checked(self, macro: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if macro == "influence":
             raise InputError("ipw_influence is not available on Spark. Fit a sample of the rows in DuckDB.")
-        return super()._checked(str(macro), arguments)
+        if arguments.get("covariates") is not None:
+            raise InputError("covariates is not available on Spark. Refit with those columns, or leave it out.")
+        return super()._checked(macro, arguments)
 
     def _steps(self) -> Steps:
         """Over the table as it is now, and its latest fit."""

@@ -45,6 +45,7 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         record = _record(model, place, rows.columns)
         for name in {name.lower() for name in rows.columns} & set(record["columns"]):
             raise InputError(f"{table!r} has a column {name!r}, and the fit needs that name. Rename it, in a view.")
+        progress("Fitting", 0, 0)
         fitting.complete(engine, model, None, progress)
 
         progress("Estimating effects", 0, 0)

@@ -1,7 +1,7 @@
 """Every difference between DuckDB's SQL and Spark's that sqlglot does not bridge."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 
 import sqlglot
 from sqlglot import exp
@@ -108,7 +108,9 @@ def _cast(node: exp.Cast) -> Node | None:
 
 def _hash(*values: Node) -> Node:
     """Unsigned, and not blind to which of its arguments is NULL."""
-    gaps = [_call("isnull", value.copy()) for value in values] if len(values) > 1 else []
+    bits = [_like(f"IF(:x IS NULL, {1 << k % 30}, 0)", x=value) for k, value in enumerate(values)]
+    chunks = [bits[start : start + 30] for start in range(0, len(bits) if len(bits) > 1 else 0, 30)]
+    gaps = [reduce(lambda left, right: exp.Add(this=left, expression=right), chunk) for chunk in chunks]
     return _call("shiftrightunsigned", _call("xxhash64", *values, *gaps), exp.Literal.number(1))
 
 
