@@ -54,6 +54,12 @@ def spark(tmp_path_factory):
         session.stop()
 
 
+@pytest.fixture(autouse=True)
+def as_on_a_large_table(spark, monkeypatch):
+    """Saves four calls in each fit but the one that the tests share, which is made before this."""
+    monkeypatch.setattr("duckipw.spark.answers.QUICK_ROWS", 0)
+
+
 def both(spark, frame, into, partitions=2, **arguments):
     """The same fit on Spark and in DuckDB."""
     con = duckdb.connect()
@@ -110,9 +116,18 @@ def fits(spark):
     return found
 
 
-@pytest.mark.parametrize("macro", ["att", "atu", "effects", "means", "balance", "diagnostics", "model"])
+@pytest.mark.parametrize("macro", ["att", "atu", "ato", "effects", "means", "balance", "diagnostics", "model"])
 def test_spark_sql_needs_only_the_fit(fits, macro):
     agree_in_sql(fits, macro)
+
+
+def test_spark_sql_serves_the_usual_arguments(spark, fits):
+    agree_in_sql(fits, "balance", estimand="ATU")
+    agree_in_sql(fits, "ate", se="fixed")
+    (found,) = in_sql(spark, "SELECT * FROM ipw_att('campaign', outcome => 'y', se => 'bootstrap')")
+    exact = support.one(fits[1], outcome="y")
+    assert (found["se_method"], found["estimate"]) == ("bootstrap", approx(exact["estimate"], rel=1e-8))
+    assert found["std_error"] == approx(exact["std_error"], rel=0.07)  # three times the Monte Carlo error
 
 
 @pytest.mark.parametrize(
@@ -196,7 +211,8 @@ def test_report_and_publish(spark, tmp_path):
     on_spark, in_duckdb = both(spark, support.campaign(500), "shop.mail", treatment="z", covariates="x", outcome="y")
     expected = support.one(in_duckdb)
     on_spark.report(tmp_path / "report.html")
-    assert f"{expected['estimate']:.2f}" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert f"{expected['estimate']:.2f}" in page and "Not available" not in page
     duckipw.publish(spark, tmp_path / "out.duckdb", "shop.mail", estimand="ATT")
     with duckdb.connect(tmp_path / "out.duckdb") as con:
         assert con.sql("SELECT estimate FROM effects").fetchall() == [(approx(expected["estimate"], rel=1e-8),)]

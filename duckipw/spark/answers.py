@@ -16,6 +16,7 @@ from sqlglot import exp
 
 from duckipw.calls import ARGUMENTS, MACROS
 from duckipw.errors import InputError
+from duckipw.model import Model
 from duckipw.quoting import identifier
 from duckipw.slots import output_name
 from duckipw.spark.engine import query_text
@@ -28,10 +29,19 @@ Call = tuple[str, dict[str, Any]]  # a macro and its arguments
 
 # The sums behind the first hold those of the others.
 MAIN_EFFECTS = ("effects", "att", "ate", "atu", "means")
-USUAL_CALLS: list[Call] = [
-    *((macro, {}) for macro in (*MAIN_EFFECTS, "model", "diagnostics", "balance")),
-    *(("balance", {"estimand": estimand}) for estimand in ("att", "ate", "atu")),
-]
+QUICK_ROWS = 2_000_000  # up to here a scan costs less than planning it
+QUICK_OUTCOMES = 10
+
+
+def usual_calls(model: Model) -> list[Call]:
+    """What Spark SQL serves without being asked to."""
+    calls: list[Call] = [(macro, {}) for macro in (*MAIN_EFFECTS, "model", "diagnostics", "balance")]
+    calls += [("balance", {"estimand": estimand}) for estimand in ("att", "ate", "atu")]
+    if model.arms.rows <= QUICK_ROWS:
+        resamples = not model.roles.by and len(model.roles.outcomes) <= QUICK_OUTCOMES
+        calls += [("ato", {}), ("atm", {})]
+        calls += [(macro, {"se": se}) for se in ["fixed", *["bootstrap"] * resamples] for macro in MAIN_EFFECTS]
+    return calls
 
 
 def call_text(steps: Steps, macro: str, arguments: Mapping[str, Any]) -> str:
@@ -66,7 +76,9 @@ def answered(steps: Steps, fit: StoredFit, calls: Sequence[Call], is_new: bool) 
     """
     record = fit.record
     asked = {call_key(record, *call): call for call in calls}
-    earlier = {key: (answer["macro"], answer["arguments"]) for key, answer in record["answers"].items()}
+    earlier = {
+        key: (answer["macro"], answer["arguments"]) for key, answer in record["answers"].items() if "macro" in answer
+    }
     watched = _columns_read(steps, list((earlier | asked).values()))
     before = record["watched"] if record["watched"] and set(record["watched"]) <= set(steps.rows.columns) else watched
     (found,) = steps.table(fingerprint_query(*dict.fromkeys([tuple(watched), tuple(before)]))).to_pylist()
@@ -74,25 +86,40 @@ def answered(steps: Steps, fit: StoredFit, calls: Sequence[Call], is_new: bool) 
 
     answers, parts = dict(record["answers"]), list[Part]()
     fresh = {"guard": pa.table({"ok": [True]})} if is_new else {}
-    shared: Fetched = dict(fresh)
+    shared: dict[str, Fetched] = {}
     for key, (macro, arguments) in (asked if as_before == record["fingerprint"] else earlier | asked).items():
-        part = secrets.token_hex(6)
-        answers[key] = answer = {"macro": macro, "arguments": arguments, "part": part, "columns": {}}
-        if key == "effects;" or (key[:-1] in MAIN_EFFECTS and "errors" in shared):
-            known = shared
-        else:
-            known = {} if "segment" in arguments else dict(fresh)  # the guard also counts the segments
+        answer: dict[str, Any]
+        answers[key] = answer = {"macro": macro, "arguments": arguments}
+        known = {} if "segment" in arguments else dict(fresh)  # the guard also counts the segments
+        if macro == "effects":
+            shared[str(arguments)] = known
+        elif macro in MAIN_EFFECTS and "errors" in shared.get(str(arguments), ()):
+            known = shared[str(arguments)]
         try:
             with translated():
                 result = steps.table(call_text(steps, macro, arguments), known)
         except InputError as error:
             if key in asked and not is_new:
                 raise
-            answer["refusal"] = str(error)
-            continue
-        result = _fixed_schema(steps, result, record, (macro, arguments))
-        answer["columns"] = {field.name: from_arrow_type(field.type).simpleString() for field in result.schema}
-        parts += [(part, k, json.dumps(row, default=float), None) for k, row in enumerate(result.to_pylist())]
+            result, answer["refusal"] = None, str(error)
+        stored = {key: answer}
+        # Each of the fit's outcomes can be asked for alone, unless that call is registered itself.
+        outcomes = (
+            []
+            if "outcome" in arguments or MACROS[macro].kind not in ("effect", "means")
+            else record["defaults"]["outcome"]
+        )
+        alone = {call_key(record, macro, arguments | {"outcome": outcome}): outcome for outcome in outcomes}
+        for narrow in alone.keys() - (earlier | asked).keys():
+            answers[narrow] = stored[narrow] = {"refusal": answer["refusal"]} if result is None else {}
+        if result is not None:
+            result = _fixed_schema(steps, result, record, (macro, arguments))
+            answer["columns"] = {field.name: from_arrow_type(field.type).simpleString() for field in result.schema}
+            rows = result.to_pylist()
+            for name, entry in stored.items():
+                entry["part"] = part = secrets.token_hex(6)
+                chosen = rows if name == key else [row for row in rows if row["outcome"] == alone[name]]
+                parts += [(part, place, json.dumps(row, default=float), None) for place, row in enumerate(chosen)]
     changes = {"answers": answers, "watched": watched, "fingerprint": fingerprint, "revision": record["revision"] + 1}
     return replace(fit, record=record | changes), parts
 

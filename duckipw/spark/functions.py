@@ -141,7 +141,7 @@ def _public(table: Place, macro: str, fits: Sequence[StoredFit]) -> tuple[str, s
     columns: dict[str, str] = {}
     for fit in fits:
         for answer in fit.record["answers"].values():
-            if MACROS[answer["macro"]].kind == MACROS[macro].kind:
+            if "columns" in answer and MACROS[answer["macro"]].kind == MACROS[macro].kind:
                 columns |= answer["columns"]
     schema = ", ".join(f"{quoted(name)} {kind}" for name, kind in (columns or {"estimand": "string"}).items())
     names = [name for name in MACROS[macro].arguments if name != "fit"]

@@ -34,6 +34,7 @@ class SparkFit(Fit):
             steps = self._steps()
             fits = warehouse.current(self.spark, warehouse.fits_beside(self.spark, self.stored.table))
             self.stored, parts = answers.answered(steps, fits[self.stored.table], calls, is_new=False)
+            self.stored.record["registered"] = [*self.stored.record["registered"], *calls]
             warehouse.append(self.spark, self.stored, parts)
             fits[self.stored.table] = self.stored
             functions.install(self.spark, self.stored.table, list(fits.values()))

@@ -49,8 +49,8 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         fitting.complete(engine, model, None, progress)
 
         progress("Estimating effects", 0, 0)
-        registered = fits[place].record["answers"].values() if place in fits else ()
-        calls = [*answers.USUAL_CALLS, *((answer["macro"], answer["arguments"]) for answer in registered)]
+        record["registered"] = fits[place].record["registered"] if place in fits else []
+        calls = [*answers.usual_calls(model), *((macro, arguments) for macro, arguments in record["registered"])]
         new, parts = answers.answered(engine.steps, StoredFit(place, record), calls, is_new=True)
         if not new.record["fingerprint"].startswith(f"{model.arms.rows}:"):
             raise InputError(f"{table!r} changed during the fit. Fit a snapshot of it, or wait until it is at rest.")

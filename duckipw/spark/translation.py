@@ -11,7 +11,7 @@ from duckipw.quoting import literal
 
 Node = exp.Expr
 Type = exp.DataType.Type
-PLACE = "_ipw_place"  # a column that the engine adds, to sample by
+PLACE = "_ipw_draw"  # a column that the engine adds, to sample by
 INFINITY = "CAST('inf' AS DOUBLE)"
 
 
