@@ -24,6 +24,7 @@ class Term:
     kurtosis: float = 3.0
     high: float = 1.0  # a two-valued term is 0 or this
     missing_term: int | None = None  # the indicator of this term's missing values
+    other_level: str | None = None  # of a category with two
     shown: bool = True  # in the balance table
 
     @property

@@ -59,7 +59,7 @@ def _fit(
 ) -> np.ndarray:
     model, counts = stream.model, stream.counts()
     for group in groups:
-        if group not in found.failures and (cause := _too_few(model, counts[group], bool(tasks))):
+        if group not in found.failures and (cause := _too_few(model, counts[group], bool(tasks), stream.is_trimmed)):
             found.failures[group] = ("too_few_rows", cause)
     if model.request.learned:
         _learn(stream, counts, groups, True, found, progress)
@@ -93,8 +93,8 @@ def _learn(
             found.failures[group] = ("too_few_rows", cause)
 
 
-def _too_few(model: Model, counts: np.ndarray, has_coefficients: bool) -> str | None:
-    left = " after trimming" if model.request.trim else ""
+def _too_few(model: Model, counts: np.ndarray, has_coefficients: bool, trimmed: bool) -> str | None:
+    left = " after trimming" if trimmed else ""
     if counts.min() < limits.MIN_ARM_ROWS:
         return (
             f"The arm {model.arms.labels[counts.argmin()]!r} has {counts.min()} rows{left}, and each needs at "

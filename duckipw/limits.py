@@ -20,6 +20,7 @@ MAX_WEIGHT_SHARE = 0.2
 # this many in the other arm. A fixed cut on the score would condemn every rare treatment.
 MIN_EXPECTED_COUNTERPARTS = 0.01
 MAX_SHARE_WITHOUT_COUNTERPART = 0.02
+MIN_ONE_ARMED_ROWS = 20  # in a segment, a smaller level often lacks an arm by chance
 
 # A gap is an imbalance past SMD_BAR, unless noise explains it; past SMD_CEILING it always is.
 SMD_BAR = 0.1
@@ -37,5 +38,6 @@ MIN_CARRYING_UNITS = 5
 SPARSE_VARIATION = 3
 MIN_CARRYING_UNITS_SPARSE = 10
 WIDEN_BELOW_CARRYING_UNITS = 25
+MIN_EXPECTED_EVENTS = 10  # in an arm that has none, at the other arm's rate
 
 EXACT_AUC_ROWS = 200_000

@@ -99,11 +99,14 @@ class Profiler:
             )
         return terms
 
-    def quantiles(self, value: str, count: int) -> list[float]:
+    def knots(self, value: str, count: int) -> list[float]:
+        """`count` + 1 evenly spaced quantiles; of the distinct values, where ties would merge some."""
         shares = literal([k / count for k in range(count + 1)])
-        ((found,),) = self.engine.rows(
-            f"SELECT quantile_cont({value}, {shares}) FROM {self.engine.table}{self.sampled}"
-        )
+        for distinct in ("", "DISTINCT"):
+            values = f"SELECT {distinct} {value} AS value FROM {self.engine.table}{self.sampled}"
+            ((found,),) = self.engine.rows(f"SELECT quantile_cont(value, {shares}) FROM ({values})")
+            if len(set(found or [])) > count:
+                break
         return sorted(set(found or []))
 
     def levels(self, name: str, value: str) -> tuple[str | None, ...]:

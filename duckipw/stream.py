@@ -31,12 +31,12 @@ class Rows:
 
 
 class Stream:
-    """Queries over the rows that have a treatment value, pass `condition` and are in the given groups."""
+    """Queries over the rows that have a treatment value, are not trimmed and are in the given groups."""
 
-    def __init__(self, engine: Engine, model: Model, condition: str | None = None) -> None:
-        self.engine, self.model = engine, model
+    def __init__(self, engine: Engine, model: Model, within_trim: str | None = None) -> None:
+        self.engine, self.model, self.is_trimmed = engine, model, bool(within_trim)
         has_arm = f"{model.arms.sql} >= 0" if model.arms.rows_without else None
-        self.conditions = [test for test in (has_arm, condition) if test]
+        self.conditions = [test for test in (has_arm, within_trim) if test]
         self.group = "_ipw_group" if model.roles.by else "0"
         self.sample_rows = min(max(SAMPLE_ROWS, model.arms.rows // 16), SAMPLE_CELLS // model.design.dense)
 

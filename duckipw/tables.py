@@ -20,7 +20,7 @@ NOTES = {
 
 def save_model(engine: Engine, model: Model, estimates: Estimates) -> None:
     terms = model.design.terms
-    listed = {name: [getattr(term, name) for term in terms] for name in ("covariate", "level", "kind")}
+    listed = {name: [getattr(term, name) for term in terms] for name in ("covariate", "level", "other_level", "kind")}
     numbers = ("position", "centre", "factor", "high", "kurtosis")
     engine.save_columns(
         "terms",

@@ -66,6 +66,8 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         "needs_row": not (roles.cluster or roles.key),
         "groups_join": model.groups_sql(groups) if roles.by else None,
         "by": [_by_name(column.name) for column in roles.by],
+        "by_label": literal(", ".join(column.name for column in roles.by)),
+        "first_group_term": len(design.terms),
         "n_rows": model.arms.rows,
         "arm": model.arms.sql,
         "arms": list(arms),

@@ -61,18 +61,18 @@ def with_levels(terms: list[Term], categories: dict[str, tuple[int, str, tuple[s
     placed = []
     for name, (position, value, levels) in sorted(categories.items(), key=lambda item: len(item[1][2])):
         placed.append(Category(value, levels, len(terms)))
-        for k, level in enumerate(levels):
-            # Of two levels, the second says it all.
-            shown = len(levels) != 2 or k == 1
-            terms.append(Term(name, MISSING if level is None else level, "level", position, shown=shown))
+        names = [MISSING if level is None else level for level in levels]
+        terms += [Term(name, level, "level", position) for level in names]
+        if len(names) == 2:  # the second says it all
+            terms[-2:] = replace(terms[-2], shown=False), replace(terms[-1], other_level=names[0])
     return Design(tuple(terms), tuple(placed))
 
 
 def _spline(profiler: Profiler, covariate: Covariate, linear: Term) -> Iterator[Term]:
     """The terms that turn a line into a natural cubic spline, with knots at evenly spaced quantiles."""
-    if covariate.spline_terms == 1:
+    if covariate.spline_terms == 1 or linear.kind == "binary":
         return
-    knots = profiler.quantiles(replace(linear, missing_term=None).sql, covariate.spline_terms)
+    knots = profiler.knots(replace(linear, missing_term=None).sql, covariate.spline_terms)
     x = Sql(f"({linear.sql})")
 
     def cubic(knot: float) -> Sql:

@@ -101,7 +101,6 @@ class Weighting:
             "may_cap": self.own(self._may_cap),
             "is_capped": self.own(self._over_cap) if self.model.request.cap else 0,
             "is_clipped": 1 - call("least", *self.unclipped) if self.model.request.clip else 0,
-            "least_probability": call("least", *self.fitted),
         }
         return {name: text(value) for name, value in facts.items()}
 

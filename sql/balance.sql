@@ -9,6 +9,8 @@
         ELSE control_variance_before
     END AS asked_variance
     FROM comparisons JOIN weightings USING (weighting_id) JOIN contrasts USING (contrast)
+    -- Pooled groups are listed only where they are out of balance.
+    WHERE position >= 0 OR abs(smd) > smd_limit
 ),
 scaled AS (
     SELECT *, CASE WHEN asked_variance > negligible THEN sqrt(asked_variance) ELSE sd END AS unit FROM asked

@@ -1,6 +1,6 @@
 -- ipw_att, ipw_ate, ipw_atu, ipw_ato, ipw_atm, ipw_effects and ipw_placebo.
 {% from "parts.sql" import cell_columns, join_groups, from_scale %}
-{% macro reach(growth) %}z * (z * {{ growth }} + sqrt(pow(z * {{ growth }}, 2) + pow(effect_error, 2))){% endmacro %}
+{% macro reach(growth) %}z * (z * {{ growth }} + sqrt(pow(z * {{ growth }}, 2) + error_squared)){% endmacro %}
 , intervals AS (
     SELECT *, {{ normal_tail("normal_distance" if clustered else "distance") }} * 2 AS p_value
     {% if clustered %}
@@ -11,7 +11,7 @@
             effect * if_estimated AS point,
             (effect - {{ reach("growth_down") }}) * if_bounded AS low,
             (effect + {{ reach("growth_up") }}) * if_bounded AS high,
-            least(abs(effect) / greatest(sqrt(pow(effect_error, 2)
+            least(abs(effect) / greatest(sqrt(error_squared
                 + 2 * abs(effect) * CASE WHEN effect > 0 THEN growth_down ELSE growth_up END), 1e-300), 40) * if_bounded AS distance,
             -- A lift is a share of the control mean, and says nothing unless that is positive.
             CASE WHEN mean_control > 0 THEN mean_treated / mean_control * if_estimated END AS ratio,
@@ -24,8 +24,9 @@
             -- An arm that missed its rare large values has both its mean and its variance too low. So for a sparse
             -- outcome each end of the interval uses the variance that would hold there, growing as the mean squared.
             SELECT *,
-                CASE WHEN widened THEN variance_treated / mean_treated ELSE 0 END AS growth_up,
-                CASE WHEN widened THEN variance_control / mean_control ELSE 0 END AS growth_down
+                CASE WHEN widened THEN least(variance_treated / mean_treated, sqrt(variance_treated)) ELSE 0 END AS growth_up,
+                CASE WHEN widened THEN least(variance_control / mean_control, sqrt(variance_control)) ELSE 0 END AS growth_down,
+                effect_error * effect_error + CASE WHEN eventless AND '$scale' = 'difference' THEN borrowed_variance ELSE 0 END AS error_squared
             FROM results
         )
     ){{ ")" if clustered else "" }}

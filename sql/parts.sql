@@ -27,8 +27,8 @@ LEFT JOIN (SELECT group_id AS listed_group{% for name in by %}, by_{{ loop.index
 {% endmacro %}
 
 -- A column that stands once for each arm, as name_0, name_1 and so on, picked by the column arm.
-{% macro of_arm(name) -%}
-{% if arms | length == 2 %}{{ name }}_1{% else %}CASE arm{% for a in arms[1:] %} WHEN {{ a }} THEN {{ name }}_{{ a }}{% endfor %} END{% endif %}
+{% macro of_arm(name, by="arm") -%}
+{% if arms | length == 2 %}{{ name }}_1{% else %}CASE {{ by }}{% for a in arms[1:] %} WHEN {{ a }} THEN {{ name }}_{{ a }}{% endfor %} END{% endif %}
 {%- endmacro %}
 
 -- Two means compared on the scale that the call asks for; ratios as logarithms.

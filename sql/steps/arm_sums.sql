@@ -1,10 +1,17 @@
 -- One scan for all that balance and status need, plain and weighted. Lists hold the numeric terms, intercept first.
 -- At fit time the weights can be the odds alone, from which totals.sql mixes the ATT's, ATE's and ATU's.
 {% from "parts.sql" import weighted, weight %}
-{% macro by_term(name, sum, only_continuous=false) -%}
-[{{ "0" if only_continuous else sum | replace(" * @", "") }}
-    {%- for term in numeric %}, {{ "0" if only_continuous and not term.continuous else sum | replace("@", "x_" ~ term.j) }}{% endfor %}] AS {{ name }}
+{% macro by_term(name, first, sum) -%}
+[{{ first or "0" }}
+    {%- for term in numeric %}, {{ sum | replace("@", "x_" ~ term.j) if first or term.continuous else "0" }}{% endfor %}] AS {{ name }}
 {%- endmacro %}
+{% macro by_level(term, source) %}
+UNION ALL BY NAME
+SELECT weighting_id AS tilt_id, $cell_group + 0 AS cell_group, segment AS cell_segment, arm, {{ term }} AS level_term,
+    sum(share) AS level_plain, sum(w) AS level_tilted
+FROM {{ source }}
+GROUP BY 1, 2, 3, 4, 5
+{% endmacro %}
 WITH tilts AS (
 --if shares_odds
     SELECT -1 AS weighting_id
@@ -13,51 +20,68 @@ WITH tilts AS (
 --end
 ),
 weighed AS NOT MATERIALIZED (
-    SELECT *, {{ "coalesce(" ~ weight() ~ ", 0)" if not all_scored else weight() }} AS w,
-        CAST({{ least_probability }} * group_rows < {{ limits.MIN_EXPECTED_COUNTERPARTS }} AS DOUBLE) AS stranded
+    SELECT *, {{ "coalesce(" ~ weight() ~ ", 0)" if not all_scored else weight() }} AS w
+        {% for a in arms[1:] %}
+        , CAST(least(p_0, p_{{ a }}) * group_rows < {{ limits.MIN_EXPECTED_COUNTERPARTS }} AS DOUBLE) AS stranded_{{ a }}
+        {% endfor %}
     FROM ({{ weighted("tilts", everyone=true) }})
 ),
 numeric_sums AS (
     SELECT weighting_id AS tilt_id, $cell_group + 0 AS cell_group, segment AS cell_segment, arm,
         count(*) AS n_rows,
-        count_if(scored) AS n_scored,
-        count_if(share > 0{{ " AND observed = 1" if censoring else "" }}) AS n_used,
+        {{ "count(*)" if all_scored else "count_if(scored)" }} AS n_scored,
         {{ "count(DISTINCT CASE WHEN share > 0 THEN unit END)" if clustered else "0" }} AS n_clusters,
-        sum({{ is_clipped }}) AS n_clipped,
-        sum({{ is_capped }}) AS n_capped,
-        sum(stranded) AS n_stranded,
-        sum(share * stranded) AS plain_stranded,
+        {{ "sum(" ~ is_clipped ~ ")" if clipped else "0" }} AS n_clipped,
+        {{ "sum(" ~ is_capped ~ ")" if capped else "0" }} AS n_capped,
+        sum(w * w) AS tilted_squared,
+        max(w) AS tilted_largest,
+        {% for a in arms[1:] %}
+        sum(stranded_{{ a }}) AS n_stranded_{{ a }},
+--if shares_odds
+        sum(share * stranded_{{ a }}) AS target_stranded_{{ a }},
+--else
+        sum(target * stranded_{{ a }}) AS target_stranded_{{ a }},
+--end
+        {% endfor %}
+--if shares_odds
+        sum(share) AS target_sum,
+--else
         sum(target) AS target_sum,
-        sum(target * stranded) AS target_stranded,
+--end
+--if {{ "drops" if all_scored and sample_weight == "1e0" and not censoring else "audits or at_fit" }}
+        count_if(share > 0{{ " AND observed = 1" if censoring else "" }}) AS n_used,
         sum(share * share) AS plain_squared,
         sum(share * w) AS crossed,
-        sum(w * w) AS tilted_squared,
         max(share) AS plain_largest,
-        max(w) AS tilted_largest,
         max(share + w) AS both_largest,
---if {{ "drops" if all_scored and sample_weight == "1e0" else "audits or at_fit" }}
-        {{ by_term("plain_1", "sum(share * @)") }},
-        {{ by_term("plain_2", "sum(share * @ * @)", true) }},
+        {{ by_term("plain_1", "sum(share)", "sum(share * @)") }},
+        {{ by_term("plain_2", none, "sum(share * @ * @)") }},
 --else
-        {{ by_term("plain_1", "sum(@)") | replace("[sum(@)", "[sum(share)") }},
-        {{ by_term("plain_2", "sum(@ * @)", true) }},
+        -- The same, where every share is 1.
+        count(*) AS n_used,
+        sum(share) AS plain_squared,
+        sum(w) AS crossed,
+        1 AS plain_largest,
+        1 + max(w) AS both_largest,
+        {{ by_term("plain_1", "sum(share)", "sum(@)") }},
+        {{ by_term("plain_2", none, "sum(@ * @)") }},
 --end
-        {{ by_term("tilted_1", "sum(w * @)") }},
-        {{ by_term("tilted_2", "sum(w * @ * @)", true) }},
-        {{ by_term("tilted_4", "sum(w * @ * @ * (w * @ * @))", true) }}
+        {{ by_term("tilted_1", "sum(w)", "sum(w * @)") }},
+        {{ by_term("tilted_2", none, "sum(w * @ * @)") }},
+        {{ by_term("tilted_4", none, "sum(w * @ * @ * (w * @ * @))") }}
     FROM weighed
     GROUP BY 1, 2, 3, 4
 )
 SELECT *, CAST(NULL AS INTEGER) AS level_term, 0e0 AS level_plain, 0e0 AS level_tilted FROM numeric_sums
 {% if categories %}
-UNION ALL BY NAME
-SELECT weighting_id AS tilt_id, $cell_group + 0 AS cell_group, segment AS cell_segment, arm,
-    CASE category{% for category in categories %} WHEN {{ loop.index0 }} THEN level_{{ loop.index0 }}{% endfor %} END AS level_term,
-    sum(share) AS level_plain,
-    sum(w) AS level_tilted
-FROM weighed
-CROSS JOIN (VALUES {% for category in categories %}({{ loop.index0 }}){{ "" if loop.last else ", " }}{% endfor %}) AS categories (category)
-GROUP BY 1, 2, 3, 4, 5
+{% set level %}CASE category{% for category in categories %} WHEN {{ loop.index0 }} THEN level_{{ loop.index0 }}{% endfor %} END{% endset %}
+{{ by_level(level, "weighed CROSS JOIN (VALUES (" ~ range(categories | length) | join("), (") ~ ")) AS categories (category)") }}
+{% endif %}
+{% if by %}
+--if across
+-- Pooled, the groups must be balanced like the levels of a category.
+{{ by_level(first_group_term ~ " + group_id", "weighed") }}
+--end
 {% endif %}
 {% if clustered %}
 UNION ALL BY NAME

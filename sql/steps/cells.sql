@@ -25,6 +25,7 @@ WITH sums AS (
 --if aipw
         nullif(sum(target), 0) AS target_sum,
 --end
+        min(y) AS lowest,
         count(*) - count(y
 --if has_per
             + per
@@ -59,7 +60,7 @@ SELECT *, CAST(row_number() OVER (ORDER BY question_id, cell_group, cell_segment
     {% endfor %}
 FROM averages
 WHERE CASE
-    WHEN n_missing > 0 OR isnan(y_sum_0
+    WHEN n_missing > 0 OR NOT isfinite(y_sum_0
 --if has_per
         + per_sum_0
 --end

@@ -24,7 +24,7 @@ moments AS (
 ),
 pairs AS (
     SELECT one.weighting_id, one.estimand, one.cell_group, one.cell_segment, one.arm AS contrast,
-        one.term, one.position, one.covariate, one.level, one.kind, one.centre, one.factor, one.high, one.kurtosis,
+        one.term, one.position, one.covariate, one.level, one.other_level, one.kind, one.centre, one.factor, one.high, one.kurtosis,
         {% for side, source in [["treated", "one"], ["control", "other"]] %}
         {{ source }}.n_used AS n_{{ side }},
         {% for name in ["mean_before", "mean_after", "variance_before", "variance_after"] %}

@@ -18,6 +18,7 @@ SELECT CAST(row_number() OVER (ORDER BY position, level NULLS FIRST) AS INTEGER)
     1e0 AS factor,
     CASE WHEN level IS NULL THEN highest - low ELSE 1 END AS high,
     kurtosis,
+    CAST(NULL AS VARCHAR) AS other_level,
     -- Of two levels, the second says it all.
     level IS NULL OR count(level) OVER (PARTITION BY position) <> 2 OR level = max(level) OVER (PARTITION BY position) AS shown
 FROM ranges LEFT JOIN shapes USING (position)

@@ -37,8 +37,14 @@ compared AS (
             ELSE {{ delta("nullif(mean_treated * (1 - mean_treated), 0)", "nullif(mean_control * (1 - mean_control), 0)") }}
         END AS effect_error,
         CASE WHEN least(mean_treated, mean_control) > 0 THEN {{ delta("mean_treated", "mean_control") }} END AS log_ratio_error,
-        least(mean_treated, mean_control) > 0 AND greatest(variance_treated * ess_treated / nullif(pow(mean_treated, 2), 0),
+        lowest >= 0 AND least(mean_treated, mean_control) > 0 AND greatest(variance_treated * ess_treated / nullif(pow(mean_treated, 2), 0),
             variance_control * ess_control / nullif(pow(mean_control, 2), 0)) > {{ limits.SPARSE_VARIATION ** 2 }} AS sparse,
+        -- An arm whose outcome never varies seems to have no error. This is the variance that it would have with the other's spread.
+        CASE
+            WHEN variance_treated <= 1e-24 * mean_treated * mean_treated THEN variance_control * ess_control / ess_treated
+            WHEN variance_control <= 1e-24 * mean_control * mean_control THEN variance_treated * ess_treated / ess_control
+        END AS borrowed_variance,
+        difference,
         failed_replicates > {{ limits.MAX_FAILED_REPLICATE_SHARE }} * $replicates AS withheld
     FROM questions
     JOIN verdicts USING (weighting_id)
@@ -50,12 +56,13 @@ judged AS (
     SELECT *, CASE
         WHEN verdict NOT IN ('ok', 'imbalanced', 'weak_overlap') THEN verdict
         WHEN NOT coalesce(isfinite(effect + effect_error), false) THEN 'failed'
-        WHEN verdict = 'ok' AND (withheld OR fragile) THEN 'weak_overlap'
+        WHEN verdict = 'ok' AND (withheld OR fragile OR eventless) THEN 'weak_overlap'
         ELSE verdict
     END AS status
     FROM (
         SELECT *,
             carrying_units < CASE WHEN sparse THEN {{ limits.MIN_CARRYING_UNITS_SPARSE }} ELSE {{ limits.MIN_CARRYING_UNITS }} END AS fragile,
+            coalesce(difference * difference <= {{ limits.MIN_EXPECTED_EVENTS }} * borrowed_variance + 1e-24 * mean_control * mean_control, false) AS eventless,
             sparse AND carrying_units < {{ limits.WIDEN_BELOW_CARRYING_UNITS }} AND '$scale' = 'difference' AS widened
         FROM compared
     )
@@ -75,6 +82,7 @@ SELECT *,
             nullif(reasons, ''),
             CASE WHEN fragile THEN concat('A few {{ "clusters" if clustered else "rows" }} carry the result (about ',
                 CAST(round(carrying_units) AS INTEGER), '), so the interval is less sure than its level says. ipw_influence lists them; check them, cap the outcome, or add rows.') END,
+            CASE WHEN eventless THEN 'The outcome never varies in an arm, as chance alone could have it, so std_error is too small and the interval is rough. Add rows, or pool segments.' END,
             CASE WHEN widened THEN 'The outcome is sparse, so the interval allows for large values that the rows may have missed.' END,
             CASE WHEN failed_replicates > 0 THEN concat(failed_replicates, ' of $replicates bootstrap replicates failed, for lack of rows in an arm',
                 CASE WHEN withheld THEN ', so the interval is withheld. Add rows' END, '.') END)

@@ -7,8 +7,7 @@ SELECT *,
     (keep * plain_squared + 2 * keep * tilt * crossed + tilt * tilted_squared)
         / nullif(pow(keep * plain_1[1] + tilt * tilted_1[1], 2), 0) AS weight_spread,
     CASE WHEN keep = 0 THEN tilted_largest WHEN tilt = 0 THEN plain_largest ELSE both_largest END AS weight_largest,
-    CASE WHEN tilt_id < 0 THEN keep * plain_1[1] ELSE target_sum END AS target_size,
-    CASE WHEN tilt_id < 0 THEN keep * plain_stranded ELSE target_stranded END AS stranded_size
+    CASE WHEN tilt_id < 0 THEN keep ELSE 1 END AS in_target
 FROM (
     SELECT *,
         CAST(tilt_id < 0 AND (estimand = 'ATE' OR arm = focal) AS INTEGER) AS keep,

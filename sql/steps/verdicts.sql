@@ -1,44 +1,49 @@
 -- Whether each contrast in each cell can be trusted, whatever the outcome, and if not, why and what to do.
-{% from "parts.sql" import same_cell %}
+{% from "parts.sql" import same_cell, of_arm %}
 WITH arms AS (
     SELECT weighting_id, estimand, cell_group, cell_segment, contrast, treated, control,
         {% for side, test in [["treated", "arm = contrast"], ["control", "arm = 0"]] %}
-        CAST(sum(CASE WHEN {{ test }} THEN {{ "CASE n_scored WHEN 0 THEN n_rows ELSE n_used END" if not trimmed else "n_used" }} ELSE 0 END) AS BIGINT) AS n_{{ side }},
+        CAST(sum(CASE WHEN {{ test }} THEN CASE WHEN unfitted THEN n_rows ELSE n_used END ELSE 0 END) AS BIGINT) AS n_{{ side }},
         max(CASE WHEN {{ test }} THEN 1 / weight_spread END) AS ess_{{ side }},
         max(CASE WHEN {{ test }} THEN weight_largest / nullif(weight_sum, 0) END) AS largest_share_{{ side }},
         sum(CASE WHEN {{ test }} THEN n_rows - n_scored ELSE 0 END) AS n_unscored_{{ side }},
         sum(CASE WHEN {{ test }} THEN n_clipped END) AS n_clipped_{{ side }},
         sum(CASE WHEN {{ test }} THEN n_capped END) AS n_capped_{{ side }},
         sum(CASE WHEN {{ test }} THEN n_clusters END) AS n_clusters_{{ side }},
-        max(CASE WHEN {{ test }} THEN stranded_size > 0 END) AS has_stranded_{{ side }},
         {% endfor %}
         sum(CASE WHEN arm = -1 THEN n_rows ELSE 0 END) AS n_no_treatment,
         sum(CASE WHEN arm >= 0 THEN n_scored - n_used ELSE 0 END) AS n_no_outcome,
-        CAST(sum(CASE WHEN arm < 0 OR n_scored > 0{{ " OR true" if trimmed else "" }} THEN n_rows - n_used ELSE 0 END) AS BIGINT) AS n_excluded,
+        CAST(sum(CASE WHEN arm < 0 OR NOT unfitted THEN n_rows - n_used ELSE 0 END) AS BIGINT) AS n_excluded,
         max(CASE WHEN arm = -2 THEN n_clusters END) AS n_clusters,
-        sum(target_size) AS target_size,
-        sum(CASE WHEN stranded_size > 0 AND estimand NOT IN ('ATO', 'ATM') THEN n_stranded ELSE 0 END) AS n_stranded,
-        coalesce(sum(stranded_size) / nullif(sum(target_size), 0), 0) AS stranded_share
-    FROM totals JOIN contrasts ON focal IN (0, contrast)
+        sum(in_target * target_sum) AS target_size,
+        sum(CASE WHEN stranded_size > 0 AND estimand NOT IN ('ATO', 'ATM') THEN stranded_rows ELSE 0 END) AS n_extreme,
+        coalesce(sum(stranded_size) / nullif(sum(in_target * target_sum), 0), 0) AS extreme_share
+    FROM (
+        SELECT *, in_target * {{ of_arm("target_stranded", "contrast") }} AS stranded_size, {{ of_arm("n_stranded", "contrast") }} AS stranded_rows,
+            n_scored = 0 AND failed_group IS NOT NULL AS unfitted
+        FROM totals JOIN contrasts ON focal IN (0, contrast)
+        LEFT JOIN (SELECT group_id AS failed_group FROM {{ stored.failures }}) ON failed_group = cell_group
+    )
     GROUP BY 1, 2, 3, 4, 5, 6, 7
 ),
 named AS (
     SELECT *, concat(covariate, ' = ' || level) AS name,
         {% for side, other in [["treated", "control"], ["control", "treated"]] %}
-        -- A level, or one value of a flag, that this arm has and the other lacks.
-        CASE WHEN kind <> 'continuous' AND high > 0 AND abs({{ other }}_mean_before - {{ side }}_mean_before) > 1e-12 * high
-            AND least({{ other }}_mean_before, high - {{ other }}_mean_before) < 1e-13 * high
-            THEN round(n_{{ side }} * abs({{ side }}_mean_before - {{ other }}_mean_before) / high) END AS only_{{ side }},
-        CASE WHEN {{ other }}_mean_before < high / 2
+        {% set others = other ~ ("_mean_after" if censoring else "_mean_before") %}
+        -- The target's rows in a level, or at one value of a flag, where the other arm has no weight.
+        CASE WHEN estimand IN ('ATE', '{{ "ATT" if side == "treated" else "ATU" }}') AND kind <> 'continuous'
+            AND least({{ others }}, high - {{ others }}) < 1e-13 * high
+            THEN nullif(round(n_{{ side }} * abs({{ side }}_mean_before - round({{ others }} / high) * high) / high), 0) END AS only_{{ side }},
+        CASE WHEN {{ others }} < high / 2
             THEN concat(covariate, ' = ', coalesce(level, regexp_replace(CAST(centre + high / factor AS VARCHAR), '[.]0$', '')))
-            ELSE concat(covariate, coalesce(' <> ' || level, ' = ' || regexp_replace(CAST(centre AS VARCHAR), '[.]0$', '')))
+            ELSE concat(covariate, coalesce(' = ' || other_level, ' <> ' || level, ' = ' || regexp_replace(CAST(centre AS VARCHAR), '[.]0$', '')))
         END AS only_{{ side }}_name{{ "" if loop.last else "," }}
         {% endfor %}
     FROM comparisons
 ),
 worst AS (
     SELECT weighting_id, cell_group, cell_segment, contrast,
-        max(abs(smd)) AS max_abs_smd,
+        max(abs(smd)) AS largest_smd,
         max(abs(square_smd)) AS max_abs_square_smd,
         count_if(abs(smd) > smd_limit) AS n_uneven,
         count_if(abs(square_smd) > square_limit) AS n_uneven_squares,
@@ -50,14 +55,32 @@ worst AS (
             CASE WHEN abs(square_smd) > square_limit THEN abs(square_smd) END) AS uneven_square,
         max_by(name, abs(treated_mean_before - control_mean_before) / sd) AS most_different,
         {% for side in ["treated", "control"] %}
-        max_by(concat('all ', CAST(only_{{ side }} AS BIGINT), ' rows with ', only_{{ side }}_name, ' are {{ "treated" if side == "treated" else "controls" }}'), only_{{ side }}) AS only_{{ side }}{{ "" if loop.last else "," }}
+        max_by(concat('all ', CAST(only_{{ side }} AS BIGINT), ' rows with ', only_{{ side }}_name, ' are {{ "treated" if side == "treated" else "controls" }}'), only_{{ side }}) AS only_{{ side }},
         {% endfor %}
+        coalesce(max(only_treated), 0) + coalesce(max(only_control), 0) AS n_one_armed
     FROM named
     GROUP BY 1, 2, 3, 4
 ),
+joined AS (
+    -- Learned and supplied scores need not show a one-armed level, nor do any scores within a part of the rows.
+    SELECT *, greatest(n_extreme, n_lonely) AS n_stranded, greatest(extreme_share, coalesce(n_lonely / nullif(CASE estimand
+        WHEN 'ATT' THEN n_treated WHEN 'ATU' THEN n_control ELSE n_treated + n_control END, 0), 0)) AS stranded_share
+    FROM (
+        SELECT arms.*, worst.* EXCLUDE (weighting_id, cell_group, cell_segment, contrast),
+            CASE WHEN n_one_armed >=
+--if segmented or drops or across
+                {{ limits.MIN_ONE_ARMED_ROWS }}
+--else
+                1
+--end
+            THEN n_one_armed ELSE 0 END AS n_lonely
+        FROM arms
+        LEFT JOIN worst ON worst.weighting_id = arms.weighting_id AND worst.contrast = arms.contrast AND {{ same_cell("worst", "arms") }}
+    )
+),
 problems AS (
-    SELECT arms.*, CASE WHEN ess_treated + ess_control > 0 THEN coalesce(max_abs_smd, 0) END AS max_abs_smd, max_abs_square_smd, smd_limit, square_limit,
-        n_uneven, n_uneven_squares, failures.status AS fit_status, failures.message AS fit_problem,
+    SELECT joined.*, CASE WHEN ess_treated + ess_control > 0 THEN coalesce(largest_smd, 0) END AS max_abs_smd,
+        failures.status AS fit_status, failures.message AS fit_problem,
         CASE WHEN least(n_treated, n_control) < {{ limits.MIN_ARM_ROWS }}
             THEN concat('There are ', n_treated, ' treated rows and ', n_control, ' controls, and each arm needs at least {{ limits.MIN_ARM_ROWS }}. Add rows, or pool these with others.')
         {% if clustered %}
@@ -69,7 +92,7 @@ problems AS (
             CASE WHEN n_stranded > 0 THEN concat(CAST(n_stranded AS BIGINT), ' rows (', round(100 * stranded_share, 2), '% of the target population)') ELSE 'The rows' END,
             ' have no counterpart in the other arm: ',
             coalesce(
-                nullif(concat_ws(', and ', CASE WHEN has_stranded_treated THEN only_treated END, CASE WHEN has_stranded_control THEN only_control END), ''),
+                nullif(concat_ws(', and ', only_treated, only_control), ''),
                 'the arms are separated, most of all by ' || most_different, 'their scores are extreme'),
             '. Leave those rows out or refit with trim, or ask for the ATO.')
         END AS overlap_problem,
@@ -92,9 +115,8 @@ problems AS (
         CASE WHEN n_clusters < {{ limits.MIN_CLUSTERS }}
             THEN concat('With only ', n_clusters, ' clusters (under {{ limits.MIN_CLUSTERS }}) the interval is too narrow. Add clusters, or use a finer unit.')
         END AS cluster_problem
-    FROM arms
-    LEFT JOIN worst ON worst.weighting_id = arms.weighting_id AND worst.contrast = arms.contrast AND {{ same_cell("worst", "arms") }}
-    LEFT JOIN {{ stored.failures }} AS failures ON failures.group_id = arms.cell_group
+    FROM joined
+    LEFT JOIN {{ stored.failures }} AS failures ON failures.group_id = cell_group
 --if across
         AND false
 --end
@@ -114,7 +136,11 @@ SELECT *,
         CASE WHEN stranded_share <= {{ limits.MAX_SHARE_WITHOUT_COUNTERPART }} THEN nullif(concat_ws(' ', balance_problem, weight_problem, cluster_problem), '') END,
         {% if trimmed %}
         concat('Trimming changed the population: this is the effect on rows with scores from ', {{ trimmed }}, ', without ',
-            n_unscored_treated, ' treated rows and ', n_unscored_control, ' controls.'),
+            n_unscored_treated, ' treated rows and ', n_unscored_control, ' controls'
+--if across
+            , ', those of groups that could not be fitted among them'
+--end
+            , '.'),
         {% else %}
         CASE WHEN n_unscored_treated + n_unscored_control > 0
             THEN concat(n_unscored_treated + n_unscored_control, ' rows of groups that could not be fitted are left out.') END,
