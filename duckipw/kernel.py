@@ -8,7 +8,7 @@ import numpy as np
 
 from duckipw.methods import Method
 
-CHUNK_CELLS = 160_000  # a chunk of the design and its scaled copy stay in the processor's cache
+CHUNK_CELLS = 350_000  # a chunk of the design and its scaled copy stay in the processor's cache
 FLAT = 1e-15  # a row with less curvature than this is separated, and informs no coefficient
 
 

@@ -6,9 +6,13 @@ start. Large groups then take Newton steps together, one scan a step.
 
 from __future__ import annotations
 
+import os
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +24,9 @@ from duckipw.methods import OUTCOME_MODELS, Logit
 from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model
 from duckipw.solver import Failure, Newton, Problem, Solution
 from duckipw.stream import Rows, Stream, pieces, whole_groups
+
+MAX_LANES = 8
+LANE_CELLS = 10_000_000  # in all lanes' Hessians
 
 Key = tuple[int, int]  # group, model id
 
@@ -76,13 +83,14 @@ def solve_groups(
         else:
             results[key] = found
 
-    number = 0
+    number, cells = 0, sum(newton.point.size**2 for newton in running.values())
+    lanes = 1 if engine.distributed else max(1, min(MAX_LANES, os.cpu_count() or 1, LANE_CELLS // (cells or 1)))
     while running:
         number += 1
         active = sorted({group for group, _ in running})
         points = {key: newton.point for key, newton in running.items()}
         report = partial(progress, f"Fitting, pass {number}")
-        scan = partial(_sum_up, tasks, points, report, int(counts[active].sum()))
+        scan = partial(_sum_up, tasks, points, lanes, report, int(counts[active].sum()))
         totals, *others = engine.map_batches(stream.select(active), scan)
         for key, newton in list(running.items()):
             for other in others:
@@ -109,16 +117,33 @@ def _solve_in_memory(
 def _sum_up(
     tasks: Mapping[int, Task],
     points: Mapping[Key, np.ndarray],
+    lanes: int,
     report: partial,
     total: int,
     batches: Iterator[pa.RecordBatch],
 ) -> Iterator[dict[Key, Sums]]:
-    sums = {key: Sums.zero(tasks[key[1]].problem.method, point.shape[1]) for key, point in points.items()}
+    """Batches go to the lanes in turn, each a thread with its own sums, so the result does not depend on timing."""
+    design = next(iter(tasks.values())).problem.design
+    sums = [
+        {key: Sums.zero(tasks[key[1]].problem.method, point.shape[1]) for key, point in points.items()}
+        for _ in range(lanes)
+    ]
+
+    def add(into: dict[Key, Sums], batch: pa.RecordBatch) -> None:
+        for rows in pieces(design, batch):
+            for model_id, task in tasks.items():
+                if (key := (rows.group, model_id)) in points:
+                    accumulate(into[key], task.problem.method, points[key], task.sample(rows))
+
+    running: deque[Future[None]] = deque()
     done = 0
-    for rows in pieces(next(iter(tasks.values())).problem.design, batches):
-        for model_id, task in tasks.items():
-            if (key := (rows.group, model_id)) in points:
-                accumulate(sums[key], task.problem.method, points[key], task.sample(rows))
-        done += rows.dense.shape[1]
-        report(min(done, total), total)
-    yield sums
+    with ThreadPoolExecutor(lanes) as pool:
+        for into, batch in zip(cycle(sums), filter(len, batches)):
+            if len(running) == lanes:
+                running.popleft().result()
+            running.append(pool.submit(add, into, batch))
+            done += len(batch)
+            report(min(done, total), total)
+        for last in running:
+            last.result()
+    yield from sums

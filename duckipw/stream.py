@@ -95,11 +95,9 @@ class Stream:
         return np.where(counts.sum(axis=1, keepdims=True) <= self.sample_rows, 1.0, rates)
 
 
-def pieces(design: Design, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
-    """Each batch, split by group."""
-    for batch in filter(len, batches):
-        for columns in _split(batch):
-            yield _rows(design, columns)
+def pieces(design: Design, batch: pa.RecordBatch) -> Iterator[Rows]:
+    """A batch, split by group."""
+    return (_rows(design, columns) for columns in _split(batch))
 
 
 def whole_groups(design: Design, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:

@@ -17,7 +17,7 @@ from duckipw.engines.base import Dialect, Result
 from duckipw.model import Model
 from duckipw.quoting import identifier, literal
 
-BATCH_ROWS = 16_384
+BATCH_ROWS = 32_768
 
 
 class DuckDialect:
