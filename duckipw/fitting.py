@@ -38,6 +38,6 @@ def complete(engine: Engine, model: Model, earlier: reuse.Earlier | None, progre
     ((failures,),) = engine.rows(f"SELECT count(*) FROM {engine.side('failures')}")
     model = replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim))
     engine.install(model)
-    for name in ["fingerprints", *["caps"] * bool(model.request.cap), "arm_sums", "comparisons", "verdicts"]:
+    for name in [*["caps"] * bool(model.request.cap), "arm_sums", "fingerprints", "comparisons", "verdicts"]:
         engine.save_query(name, engine.query(model, f"store_{name}"))
     return model, len(groups)

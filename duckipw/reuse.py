@@ -58,7 +58,7 @@ def aligned(model: Model, earlier: Earlier | None) -> Model | None:
 def unchanged_groups(engine: Engine, model: Model, earlier: Earlier) -> set[int]:
     """Also saves the side table `kept`, which pairs their new ids with the old."""
     engine.install(model)
-    engine.save_query("fingerprints", engine.query(model, "store_fingerprints"))
+    engine.save_query("fingerprints", engine.query(model, "store_changes"))
     hashes = ["n_rows", "hashed", *(f"hashed_{k}" for k in range(len(model.modelled_outcomes)))]
     keys = [f"by_{k}" for k in range(len(model.roles.by))]
 

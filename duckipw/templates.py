@@ -137,6 +137,7 @@ def _fingerprint(model: Model, dialect: Dialect) -> dict[str, Any]:
     return {
         "hashed": hashed + written + observed,
         "mixed": text(mixed),
+        "print_suffixes": ["", *(f"_{k}" for k in range(len(model.modelled_outcomes)))],
         "modelled": [{"name": literal(c.name), "value": nan_as_null(c.as_number)} for c in model.modelled_outcomes],
         "modelled_stand_ins": _stand_ins(list(model.modelled_outcomes[model.request.censored :])),
     }

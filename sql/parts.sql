@@ -111,6 +111,41 @@ FROM (
 )
 {% endmacro %}
 
+-- A row's fitted inputs as one hash, and as one number for a version of the engine that hashes differently.
+{% macro prints() %}
+--if at_fit or hashes_agree
+hash({{ hashed | join(", ") }}) AS row_hash,
+--end
+--if at_fit or not hashes_agree
+{{ mixed }} AS mixed,
+--end
+{% for outcome in modelled %}
+--if at_fit or aipw
+{{ outcome.value }} AS modelled_{{ loop.index0 }},
+--end
+{% endfor %}
+{% endmacro %}
+
+-- Their sums, which do not depend on the rows' order; and one more of each for each modelled outcome.
+{% macro print_sums() %}
+--if at_fit or hashes_agree
+sum(hash(row_hash)) AS hashed,
+{% for outcome in modelled %}
+--if at_fit or aipw
+sum(hash(hash(row_hash, modelled_{{ loop.index0 }}))) AS hashed_{{ loop.index0 }},
+--end
+{% endfor %}
+--end
+--if at_fit or not hashes_agree
+sum(sqrt(1 + mixed * mixed)) AS checksum,
+{% for outcome in modelled %}
+--if at_fit or aipw
+sum(sqrt(1 + mixed * mixed) * sqrt(abs(coalesce(modelled_{{ loop.index0 }}, 0.7) + 0.3))) AS checksum_{{ loop.index0 }},
+--end
+{% endfor %}
+--end
+{% endmacro %}
+
 {% macro weight() %}({% for a in arms %}w_{{ a }}{{ "" if loop.last else " + " }}{% endfor %}){% endmacro %}
 
 -- Pairs a row with the cells that it is in.

@@ -61,7 +61,10 @@ results AS ({% include "steps/results.sql" %})
 {% include name ~ ".sql" %}
 --end
 {% endfor %}
-{% for name in ["fingerprints", "arm_sums", "comparisons", "verdicts"] %}
+--if is_store_fingerprints or is_store_changes
+SELECT * FROM fingerprints
+--end
+{% for name in ["arm_sums", "comparisons", "verdicts"] %}
 --if is_store_{{ name }}
 SELECT * FROM {{ name }}
 --end

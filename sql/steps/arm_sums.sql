@@ -1,6 +1,6 @@
 -- One scan for all that balance and status need, plain and weighted. Lists hold the numeric terms, intercept first.
 -- At fit time the weights can be the odds alone, from which totals.sql mixes the ATT's, ATE's and ATU's.
-{% from "parts.sql" import weighted, weight %}
+{% from "parts.sql" import weighted, weight, print_sums %}
 {% macro by_term(name, first, sum) -%}
 [{{ first or "0" }}
     {%- for term in numeric %}, {{ sum | replace("@", "x_" ~ term.j) if first or term.continuous else "0" }}{% endfor %}] AS {{ name }}
@@ -29,6 +29,9 @@ weighed AS NOT MATERIALIZED (
 numeric_sums AS (
     SELECT weighting_id AS tilt_id, $cell_group + 0 AS cell_group, segment AS cell_segment, arm,
         count(*) AS n_rows,
+--if at_fit
+        {{ print_sums() }}
+--end
         {{ "count(*)" if all_scored else "count_if(scored)" }} AS n_scored,
         {{ "count(DISTINCT CASE WHEN share > 0 THEN unit END)" if clustered else "0" }} AS n_clusters,
         {{ "sum(" ~ is_clipped ~ ")" if clipped else "0" }} AS n_clipped,

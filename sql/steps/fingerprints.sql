@@ -1,39 +1,23 @@
--- What the fitted inputs sum to now, in any row order: by group at fit time, and in all afterwards.
--- The checksums serve a version of the engine that hashes differently.
+-- What the fitted inputs sum to. A fit stores it by group, from the scan that it makes for balance. A refit takes
+-- it by group to find those that changed, and every call takes it in all.
+{% from "parts.sql" import prints, print_sums %}
+--if is_store_fingerprints
+SELECT cell_group AS group_id, sum(n_rows) AS n_rows
+    {% for suffix in print_suffixes %}
+    , sum(hashed{{ suffix }}) AS hashed{{ suffix }}, sum(checksum{{ suffix }}) AS checksum{{ suffix }}
+    {% endfor %}
+FROM {{ stored.arm_sums }}
+WHERE tilt_id = (SELECT min(tilt_id) FROM {{ stored.arm_sums }})
+GROUP BY 1
+--else
 SELECT
 --if at_fit
     group_id,
 --end
---if at_fit or hashes_agree
-    sum(hash(row_hash)) AS hashed,
-    {% for outcome in modelled %}
---if at_fit or aipw
-    sum(hash(hash(row_hash, outcome_{{ loop.index0 }}))) AS hashed_{{ loop.index0 }},
---end
-    {% endfor %}
---end
---if at_fit or not hashes_agree
-    sum(sqrt(1 + mixed * mixed)) AS checksum,
-    {% for outcome in modelled %}
---if at_fit or aipw
-    sum(sqrt(1 + mixed * mixed) * sqrt(abs(coalesce(outcome_{{ loop.index0 }}, 0.7) + 0.3))) AS checksum_{{ loop.index0 }},
---end
-    {% endfor %}
---end
+    {{ print_sums() }}
     count(*) AS n_rows
 FROM (
-    SELECT
---if at_fit or hashes_agree
-        hash({{ hashed | join(", ") }}) AS row_hash,
---end
---if at_fit or not hashes_agree
-        {{ mixed }} AS mixed,
---end
-        {% for outcome in modelled %}
---if at_fit or aipw
-        {{ outcome.value }} AS outcome_{{ loop.index0 }},
---end
-        {% endfor %}
+    SELECT {{ prints() }}
     {% if by %}
 --if at_fit or not hashes_agree
         _ipw_group AS group_id
@@ -49,4 +33,5 @@ FROM (
 )
 --if at_fit
 GROUP BY group_id
+--end
 --end

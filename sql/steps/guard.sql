@@ -29,9 +29,9 @@ SELECT CASE
 END AS ok
 FROM fingerprints AS now
 CROSS JOIN (
-    SELECT sum(n_rows) AS n_rows, sum(hashed) AS hashed, sum(checksum) AS checksum
-        {% for outcome in modelled %}
-        , sum(hashed_{{ loop.index0 }}) AS hashed_{{ loop.index0 }}, sum(checksum_{{ loop.index0 }}) AS checksum_{{ loop.index0 }}
+    SELECT sum(n_rows) AS n_rows
+        {% for suffix in print_suffixes %}
+        , sum(hashed{{ suffix }}) AS hashed{{ suffix }}, sum(checksum{{ suffix }}) AS checksum{{ suffix }}
         {% endfor %}
     FROM {{ stored.fingerprints }}
 ) AS fitted
