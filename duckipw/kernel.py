@@ -31,12 +31,12 @@ class Sums:
     loss: float
     gradient: np.ndarray  # (blocks, terms), pointing downhill
     upper: np.ndarray  # (blocks, terms, blocks, terms); `hessian` fills in the rest
-    support: np.ndarray  # (arms, terms): each term summed over each arm
+    support: np.ndarray  # (arms, terms): each term summed over each arm; empty after the first pass
 
     @classmethod
-    def zero(cls, method: Method, terms: int) -> Sums:
+    def zero(cls, method: Method, terms: int, first: bool) -> Sums:
         shape = (method.blocks, terms)
-        return cls(0.0, np.zeros(shape), np.zeros(shape + shape), np.zeros((method.arms, terms)))
+        return cls(0.0, np.zeros(shape), np.zeros(shape + shape), np.zeros((method.arms * first, terms)))
 
     def __iadd__(self, other: Sums) -> Sums:
         self.loss += other.loss
@@ -68,7 +68,7 @@ def _add_chunk(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sam
     sums.loss += float(weight @ method.loss(*state))
 
     multipliers = [*method.residuals(*state), *sample.response]
-    for into, multiplier in zip([*sums.gradient, *sums.support], multipliers, strict=True):
+    for into, multiplier in zip([*sums.gradient, *sums.support], multipliers, strict=False):
         weighted = multiplier * weight
         into[: len(dense)] += dense @ weighted
         for code in sample.codes:

@@ -25,7 +25,7 @@ from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model
 from duckipw.solver import Failure, Newton, Problem, Solution
 from duckipw.stream import Rows, Stream, pieces, whole_groups
 
-MAX_LANES = 8
+MAX_LANES = 8  # and half the cores: the engine needs the rest
 LANE_CELLS = 10_000_000  # in all lanes' Hessians
 
 Key = tuple[int, int]  # group, model id
@@ -84,13 +84,13 @@ def solve_groups(
             results[key] = found
 
     number, cells = 0, sum(newton.point.size**2 for newton in running.values())
-    lanes = 1 if engine.distributed else max(1, min(MAX_LANES, os.cpu_count() or 1, LANE_CELLS // (cells or 1)))
+    lanes = 1 if engine.distributed else max(1, min(MAX_LANES, (os.cpu_count() or 1) // 2, LANE_CELLS // (cells or 1)))
     while running:
         number += 1
         active = sorted({group for group, _ in running})
         points = {key: newton.point for key, newton in running.items()}
         report = partial(progress, f"Fitting, pass {number}")
-        scan = partial(_sum_up, tasks, points, lanes, report, int(counts[active].sum()))
+        scan = partial(_sum_up, tasks, points, number == 1, lanes, report, int(counts[active].sum()))
         totals, *others = engine.map_batches(stream.select(active), scan)
         for key, newton in list(running.items()):
             for other in others:
@@ -117,6 +117,7 @@ def _solve_in_memory(
 def _sum_up(
     tasks: Mapping[int, Task],
     points: Mapping[Key, np.ndarray],
+    first: bool,
     lanes: int,
     report: partial,
     total: int,
@@ -125,7 +126,7 @@ def _sum_up(
     """Batches go to the lanes in turn, each a thread with its own sums, so the result does not depend on timing."""
     design = next(iter(tasks.values())).problem.design
     sums = [
-        {key: Sums.zero(tasks[key[1]].problem.method, point.shape[1]) for key, point in points.items()}
+        {key: Sums.zero(tasks[key[1]].problem.method, point.shape[1], first) for key, point in points.items()}
         for _ in range(lanes)
     ]
 

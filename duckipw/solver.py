@@ -65,12 +65,18 @@ class Newton:
         self._gap, self._notes = np.zeros(start.shape), np.full(start.shape, "", object)
         self._free, self._flat = np.empty(0, np.intp), np.ones(start.size, bool)
 
+    @property
+    def is_new(self) -> bool:
+        return self._steps == 0
+
     def advance(self, sums: Sums) -> None:
         method = self.problem.method
         self._steps += 1
-        if self._steps == 1 and self._pin(sums.support):
-            return
-        mass = sums.support[:, 0].sum() if not method.linear else 1.0
+        if self._steps == 1:
+            self._support = sums.support
+            if self._pin(sums.support):
+                return
+        mass = self._support[:, 0].sum() if not method.linear else 1.0
         penalty = self.ridge * self.problem.spreads**2
         loss = sums.loss + float((penalty * self.point**2).sum()) / 2 if self.ridge else sums.loss
         # No feasible balancing problem has an objective this low.
@@ -99,7 +105,7 @@ class Newton:
         flat = hessian.diagonal() <= 0
         scaled = None if (flat != self._flat).any() else _scaled_if_independent(hessian, self._free)
         if scaled is None:
-            self._free, self._notes = self._estimable(hessian, sums.support)
+            self._free, self._notes = self._estimable(hessian, self._support)
             self._flat, scaled = flat, _scaled(hessian, self._free)
         free, (kept, scale) = self._free, scaled
         if self.ridge:
@@ -208,7 +214,7 @@ def warm_start(problem: Problem, sample: Sample) -> np.ndarray:
 
 def _run(newton: Newton, sample: Sample) -> Solution | Failure:
     while newton.result is None:
-        sums = Sums.zero(newton.problem.method, newton.point.shape[1])
+        sums = Sums.zero(newton.problem.method, newton.point.shape[1], newton.is_new)
         accumulate(sums, newton.problem.method, newton.point, sample)
         newton.advance(sums)
     return newton.result

@@ -97,7 +97,7 @@ class Stream:
 
 def pieces(design: Design, batch: pa.RecordBatch) -> Iterator[Rows]:
     """A batch, split by group."""
-    return (_rows(design, columns) for columns in _split(batch))
+    return (_rows(design, [columns]) for columns in _split(batch))
 
 
 def whole_groups(design: Design, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
@@ -105,7 +105,7 @@ def whole_groups(design: Design, batches: Iterator[pa.RecordBatch]) -> Iterator[
     held: list[dict[str, np.ndarray]] = []
 
     def joined() -> Rows:
-        rows = _rows(design, {name: np.concatenate([part.pop(name) for part in held]) for name in list(held[0])})
+        rows = _rows(design, held)
         held.clear()
         return rows
 
@@ -132,17 +132,23 @@ def _split(batch: pa.RecordBatch) -> Iterator[dict[str, np.ndarray]]:
         yield {name: values[start:stop] for name, values in columns.items()}
 
 
-def _rows(design: Design, columns: dict[str, np.ndarray]) -> Rows:
-    count = len(columns["arm"])
+def _rows(design: Design, parts: list[dict[str, np.ndarray]]) -> Rows:
+    """Takes the terms out of `parts`, so that their memory goes as the matrix fills."""
+
+    def taken(name: str, out: np.ndarray | None = None) -> np.ndarray:
+        return np.concatenate([part.pop(name) for part in parts], out=out)
+
+    count = sum(len(part["arm"]) for part in parts)
     dense = np.empty((design.dense, count))
     dense[0] = 1
     for j in design.numeric:
-        dense[j] = columns.pop(f"x_{j}")
+        taken(f"x_{j}", dense[j])
     codes = []
     for category in design.categories:
-        code = columns.pop(f"level_{category.first}")
+        code = taken(f"level_{category.first}")
         if category.first < design.dense:
             dense[category.first : category.terms.stop] = code == np.array(category.terms, code.dtype)[:, None]
         else:
             codes.append(code)
-    return Rows(int(columns["group_id"][0]), dense, np.array(codes, np.intp).reshape(-1, count), columns)
+    rest = {name: taken(name) for name in list(parts[0])}
+    return Rows(int(rest["group_id"][0]), dense, np.array(codes, np.intp).reshape(-1, count), rest)

@@ -1,5 +1,5 @@
 -- ipw_diagnostics. A check without a threshold is there to inform, and is always ok.
-{% from "parts.sql" import cell_columns, join_groups, pairwise, same_cell %}
+{% from "parts.sql" import cell, cell_columns, join_groups, pairwise, same_cell %}
 {% set checks = [
     ["auc", "auc", "NULL", "false", "ok"],
     ["min_score", "min_score", "NULL", "false", "ok"],
@@ -21,7 +21,7 @@
   + ([["n_clipped_treated", "n_clipped_treated", "NULL", "false", "ok"], ["n_clipped_control", "n_clipped_control", "NULL", "false", "ok"]] if clipped else [])
   + ([["n_capped_treated", "n_capped_treated", "NULL", "false", "ok"], ["n_capped_control", "n_capped_control", "NULL", "false", "ok"]] if capped else []) %}
 , by_score AS (
-    SELECT $cell_group + 0 AS cell_group, segment AS cell_segment, contrast,
+    SELECT {{ cell() }}, contrast,
         {% if n_rows > limits.EXACT_AUC_ROWS %}
         -- Log odds in steps of 1/4096 spare the sort, and move the AUC by less than 1e-6.
         floor(4096 * ln(greatest(pair_score, 1e-300) / greatest(1 - pair_score, 1e-300))) AS place,
@@ -33,7 +33,7 @@
         min(pair_score) AS min_score,
         max(pair_score) AS max_score
     FROM ({{ pairwise("units") }})
-    GROUP BY 1, 2, 3, 4
+    GROUP BY ALL
 ),
 ranking AS (
     SELECT cell_group, cell_segment, contrast, min(min_score) AS min_score, max(max_score) AS max_score,

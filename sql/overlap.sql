@@ -1,14 +1,14 @@
 -- ipw_overlap. Weighting should give both arms the same share of their weight in each bin.
-{% from "parts.sql" import cell_columns, join_groups, pairwise, score_bin, weighted, weight %}
+{% from "parts.sql" import cell, cell_columns, join_groups, pairwise, score_bin, weighted, weight %}
 , binned AS (
-    SELECT $cell_group + 0 AS cell_group, segment AS cell_segment, contrast, {{ score_bin() }} AS bin,
+    SELECT {{ cell() }}, contrast, {{ score_bin() }} AS bin,
         CAST(sum(is_treated) AS BIGINT) AS n_treated,
         CAST(sum(1 - is_treated) AS BIGINT) AS n_control,
         sum(is_treated * {{ weight() }}) AS weight_treated,
         sum((1 - is_treated) * {{ weight() }}) AS weight_control
     FROM ({{ pairwise("(" ~ weighted("weightings") ~ ")") }})
     WHERE focal IN (0, contrast)
-    GROUP BY 1, 2, 3, 4
+    GROUP BY ALL
 )
 SELECT {{ cell_columns() }}
     bin, (bin - 1) / $bins AS score_low, bin / $bins AS score_high, n_treated, n_control, weight_treated, weight_control,

@@ -4,6 +4,17 @@
 {{ one }}.cell_group = {{ other }}.cell_group AND {{ one }}.cell_segment IS NOT DISTINCT FROM {{ other }}.cell_segment
 {%- endmacro %}
 
+-- A row's cell. Constants stay out of GROUP BY ALL, which then has fewer keys to hash.
+{% macro cell() %}
+{{ "$cell_group" if by else "0" }} AS cell_group,
+--if segmented
+segment
+--else
+0
+--end
+AS cell_segment
+{%- endmacro %}
+
 -- The by and segment columns of a result, under their own names, and the join that finds them.
 {% macro cell_columns(with_segment=true) %}
 {% if by %}

@@ -1,16 +1,16 @@
 -- One scan for all that balance and status need, plain and weighted. Lists hold the numeric terms, intercept first.
 -- At fit time the weights can be the odds alone, from which totals.sql mixes the ATT's, ATE's and ATU's.
-{% from "parts.sql" import weighted, weight, print_sums %}
+{% from "parts.sql" import cell, weighted, weight, print_sums %}
 {% macro by_term(name, first, sum) -%}
 [{{ first or "0" }}
     {%- for term in numeric %}, {{ sum | replace("@", "x_" ~ term.j) if first or term.continuous else "0" }}{% endfor %}] AS {{ name }}
 {%- endmacro %}
 {% macro by_level(term, source) %}
 UNION ALL BY NAME
-SELECT weighting_id AS tilt_id, $cell_group + 0 AS cell_group, segment AS cell_segment, arm, {{ term }} AS level_term,
+SELECT weighting_id AS tilt_id, {{ cell() }}, arm, {{ term }} AS level_term,
     sum(share) AS level_plain, sum(w) AS level_tilted
 FROM {{ source }}
-GROUP BY 1, 2, 3, 4, 5
+GROUP BY ALL
 {% endmacro %}
 WITH tilts AS (
 --if shares_odds
@@ -27,7 +27,7 @@ weighed AS NOT MATERIALIZED (
     FROM ({{ weighted("tilts", everyone=true) }})
 ),
 numeric_sums AS (
-    SELECT weighting_id AS tilt_id, $cell_group + 0 AS cell_group, segment AS cell_segment, arm,
+    SELECT weighting_id AS tilt_id, {{ cell() }}, arm,
         count(*) AS n_rows,
 --if at_fit
         {{ print_sums() }}
@@ -73,7 +73,7 @@ numeric_sums AS (
         {{ by_term("tilted_2", none, "sum(w * @ * @)") }},
         {{ by_term("tilted_4", none, "sum(w * @ * @ * (w * @ * @))") }}
     FROM weighed
-    GROUP BY 1, 2, 3, 4
+    GROUP BY ALL
 )
 SELECT *, CAST(NULL AS INTEGER) AS level_term, 0e0 AS level_plain, 0e0 AS level_tilted FROM numeric_sums
 {% if categories %}
@@ -89,8 +89,8 @@ SELECT *, CAST(NULL AS INTEGER) AS level_term, 0e0 AS level_plain, 0e0 AS level_
 {% if clustered %}
 UNION ALL BY NAME
 -- Arm -2 counts the clusters of the whole cell: a cluster can be in both arms.
-SELECT weighting_id AS tilt_id, $cell_group + 0 AS cell_group, segment AS cell_segment, -2 AS arm,
+SELECT weighting_id AS tilt_id, {{ cell() }}, -2 AS arm,
     count(DISTINCT CASE WHEN share > 0 THEN unit END) AS n_clusters
 FROM weighed
-GROUP BY 1, 2, 3
+GROUP BY ALL
 {% endif %}

@@ -1,8 +1,8 @@
 -- Each arm's weighted mean, for each question in each cell. Later steps centre on it, and errors.sql takes
 -- out its rounding error, so that a large offset costs no accuracy.
-{% from "parts.sql" import weighted %}
+{% from "parts.sql" import cell, weighted %}
 WITH sums AS (
-    SELECT question_id, $cell_group + 0 AS cell_group, segment AS cell_segment,
+    SELECT question_id, {{ cell() }},
         {% for a in arms %}
         nullif(sum(w_{{ a }}), 0) AS weight_sum_{{ a }},
         {% for value in ["y", "per"] %}
@@ -32,7 +32,7 @@ WITH sums AS (
 --end
         ) AS n_missing
     FROM ({{ weighted("questions") }})
-    GROUP BY 1, 2, 3
+    GROUP BY ALL
 ),
 averages AS (
     SELECT *

@@ -1,6 +1,6 @@
 -- The Kolmogorov-Smirnov distance of each continuous term: the largest gap between the arms' weighted
 -- distribution functions, taken after ties.
-{% from "parts.sql" import weighted, weight %}
+{% from "parts.sql" import cell, weighted, weight %}
 {% set continuous = numeric | selectattr("continuous") | list %}
 WITH long AS (
 --if others
@@ -8,7 +8,7 @@ WITH long AS (
     FROM other_values JOIN (SELECT position, term FROM other_terms WHERE kind = 'continuous') USING (position)
     WHERE level IS NULL
 --else
-    SELECT weighting_id, $cell_group + 0 AS cell_group, segment AS cell_segment, arm, share, {{ weight() }} AS w, term,
+    SELECT weighting_id, {{ cell() }}, arm, share, {{ weight() }} AS w, term,
         CASE term WHEN 0 THEN NULL
             {% for term in continuous %}
             WHEN {{ term.j }} THEN {{ "CASE WHEN x_" ~ term.missing ~ " = 0 THEN x_" ~ term.j ~ " END" if term.missing else "x_" ~ term.j }}

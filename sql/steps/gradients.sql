@@ -1,7 +1,8 @@
 -- How each arm's mean moves with each coefficient. A pair is one arm and one block of coefficients.
 {% from "parts.sql" import contributions, in_cell %}
+{% set group = "group_id" if by else "0 AS group_id" %}
 WITH cell_pairs AS (
-    SELECT *, CASE pair
+    SELECT *, cell_id * {{ pairs | length }} + pair AS cell_pair, CASE pair
         {% for pair in pairs %}
         WHEN {{ pair.index }} THEN {{ pair.model }}
         {% endfor %}
@@ -29,21 +30,21 @@ slopes AS NOT MATERIALIZED (
     WHERE slope <> 0
 ),
 sums AS (
-    SELECT cell_id, group_id, pair, term, sums[term + 1] AS gradient
+    SELECT cell_pair, group_id, term, sums[term + 1] AS gradient
     FROM (
-        SELECT cell_id, group_id, pair, [sum(slope){% for term in numeric %}, sum(slope * x_{{ term.j }}){% endfor %}] AS sums
+        SELECT cell_pair, {{ group }}, [sum(slope){% for term in numeric %}, sum(slope * x_{{ term.j }}){% endfor %}] AS sums
         FROM slopes
-        GROUP BY 1, 2, 3
+        GROUP BY ALL
     )
     CROSS JOIN (SELECT unnest(range({{ numeric | length + 1 }})) AS term)
     {% if categories %}
     UNION ALL
-    SELECT cell_id, group_id, pair,
+    SELECT cell_pair, {{ group }},
         CASE category{% for category in categories %} WHEN {{ loop.index0 }} THEN level_{{ loop.index0 }}{% endfor %} END AS term,
         sum(slope)
     FROM slopes
     CROSS JOIN (VALUES {% for category in categories %}({{ loop.index0 }}){{ "" if loop.last else ", " }}{% endfor %}) AS categories (category)
-    GROUP BY 1, 2, 3, 4
+    GROUP BY ALL
     {% endif %}
 )
-SELECT sums.*, model_id, block FROM sums JOIN cell_pairs USING (cell_id, pair)
+SELECT cell_id, pair, model_id, block, group_id, term, gradient FROM sums JOIN cell_pairs USING (cell_pair)

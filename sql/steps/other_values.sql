@@ -1,6 +1,6 @@
 -- One row for each row of the table and each column asked about: a number x, or a level, whose x is 1.
-{% from "parts.sql" import weighted, weight %}
-SELECT weighting_id, $cell_group + 0 AS cell_group, segment AS cell_segment, arm, share, w, position, covariate,
+{% from "parts.sql" import cell, weighted, weight %}
+SELECT weighting_id, {{ cell() }}, arm, share, w, position, covariate,
     CASE WHEN number IS NULL THEN coalesce(words, '(missing)') END AS level,
     coalesce(number, 1) AS x
 FROM (
