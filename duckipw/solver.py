@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from duckipw.design import Design
+from duckipw.factoring import Factored
 from duckipw.kernel import Sample, Sums, accumulate
 from duckipw.methods import Method
 
-REDUNDANT = 1e-10  # the share of a term's variance that earlier terms must leave unexplained
 SEPARATED = 60.0  # stands for the infinite coefficient of a level seen in one arm only
 MAX_STEPS = 120
 LONGEST_STEP = 5.0  # in log odds per spread, beyond the size of the largest coefficient
@@ -37,8 +37,15 @@ class Problem:
         return np.array([term.is_indicator for term in self.design.terms])
 
     @cached_property
+    def largest_category(self) -> range:
+        """Its terms, if it is too large to be held as columns."""
+        return self.design.categories[-1].terms if self.design.dense < len(self.design.terms) else range(0)
+
+    @cached_property
     def order(self) -> np.ndarray:
-        return np.argsort([term.position for term in self.design.terms], kind="stable")
+        """Of two redundant terms the later is dropped. The largest category comes first, to be eliminated."""
+        positions = [-1 if j in self.largest_category else term.position for j, term in enumerate(self.design.terms)]
+        return np.argsort(positions, kind="stable")
 
 
 @dataclass(frozen=True)
@@ -103,15 +110,14 @@ class Newton:
         gradient = sums.gradient - penalty * self.point
         # Which coefficients are free changes only when separation flattens a row's curvature, or revives it.
         flat = hessian.diagonal() <= 0
-        scaled = None if (flat != self._flat).any() else _scaled_if_independent(hessian, self._free)
-        if scaled is None:
+        factored = None if (flat != self._flat).any() else self._factored(hessian, self._free)
+        if factored is None or not factored.is_independent():
             self._free, self._notes = self._estimable(hessian, self._support)
-            self._flat, scaled = flat, _scaled(hessian, self._free)
-        free, (kept, scale) = self._free, scaled
+            self._flat, factored = flat, self._factored(hessian, self._free)
         if self.ridge:
-            kept.flat[:: len(free) + 1] += penalty[free % len(penalty)] * scale**2
+            factored = self._factored(hessian, self._free, np.tile(penalty, len(gradient)))
         step = np.zeros(self.point.shape)
-        step.flat[free] = scale * np.linalg.solve(kept, scale * gradient.flat[free])
+        step.flat[self._free] = factored.solve(gradient.flat[self._free])
 
         size = float(np.abs(step * spreads).max())
         self._gap = np.abs(gradient) / spreads
@@ -133,7 +139,12 @@ class Newton:
             notes = self._notes
             notes[(notes != "") & (notes != "reference") & (self.point != 0)] = "separated"
             notes[notes == "unsupported"] = "constant"
-            self.result = Solution(self.point, free, np.linalg.inv(kept) * scale * scale[:, None], notes)
+            self.result = Solution(self.point, self._free, factored.inverse(), notes)
+
+    def _factored(self, hessian: np.ndarray, among: np.ndarray, ridge: np.ndarray | None = None) -> Factored:
+        largest = self.problem.largest_category
+        levels = np.count_nonzero((largest.start <= among) & (among < largest.stop))
+        return Factored(hessian, among, int(levels), ridge)
 
     def _fail(self) -> None:
         # Where an arm has none of a term, no reweighting of that arm can mend it.
@@ -154,38 +165,9 @@ class Newton:
                 levels[np.flatnonzero(levels == "")[:1]] = "constant" if is_constant else "reference"
         ordered = (np.arange(blocks)[:, None] * terms + problem.order).ravel()
         candidates = ordered[notes.flat[ordered] == ""]
-        independent = _independent(hessian, candidates)
+        independent = self._factored(hessian, candidates).independent()
         notes.flat[candidates[~independent]] = "redundant"
         return candidates[independent], notes
-
-
-def _scaled(hessian: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """These rows and columns, scaled to a unit diagonal, and the scales."""
-    kept = hessian.take(among, axis=0).take(among, axis=1)
-    scale = 1 / np.sqrt(kept.diagonal())
-    kept *= scale * scale[:, None]
-    return kept, scale
-
-
-def _scaled_if_independent(hessian: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    scaled = _scaled(hessian, among)
-    try:
-        return scaled if (np.linalg.cholesky(scaled[0]).diagonal() ** 2 > REDUNDANT).all() else None
-    except np.linalg.LinAlgError:
-        return None
-
-
-def _independent(hessian: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Which columns add something to those before them: a Cholesky factorisation that skips the rest."""
-    if _scaled_if_independent(hessian, among):
-        return np.ones(len(among), bool)
-    gram, _ = _scaled(hessian, among)
-    factor = np.zeros_like(gram)
-    for j in range(len(gram)):
-        rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
-        if rest[0] > REDUNDANT:
-            factor[j:, j] = rest / np.sqrt(rest[0])
-    return factor.diagonal() > 0
 
 
 def cold_start(problem: Problem, sample: Sample) -> np.ndarray:

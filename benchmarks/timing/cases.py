@@ -135,7 +135,7 @@ def cases(scale: float, tv: Path | None) -> dict[str, Case]:
         "ks": paired("`ipw_balance` with KS, {size}", medium_fitted, "balance", "balance", given={"ks": True}),
         "select": paired(
             "`select_covariates`, {size}, against straight-line rankings and a trial fit", medium, "select", "select",
-            tolerances={"outcome_r2": 0.05, "treatment_r2": 0.05, "auc": 0.02},
+            tolerances={"outcome_r2": 0.05, "treatment_r2": 0.05},
         ),
         "cli-analyze": paired(
             "`duckipw analyze` on a CSV file, {size}",

@@ -49,7 +49,7 @@ def select(task: Task) -> Numbers:
         select_covariates = duckipw.select_covariates  # imported on first use
     found = select_covariates(task.database, TABLE, treatment="arm", outcome="revenue", candidates=task.data.numeric)
     rows = sorted(found.rows, key=lambda row: task.data.numeric.index(row["candidate"]))
-    return _columns(rows, "outcome_r2", "treatment_r2") | {"auc": found.auc}
+    return _columns(rows, "outcome_r2", "treatment_r2")
 
 
 def att(task: Task, **arguments: Any) -> Numbers:

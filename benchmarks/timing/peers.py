@@ -148,7 +148,8 @@ def select(task: Task) -> Numbers:
     x, z = Design(x.dense[np.ix_(sample, kept)]), z[sample]
     model = formulas.fit_logit(x, z)[1]
     formulas.worst_smd(x, z, arm_weights(z, model.odds))  # part of the work, but too noisy to compare across samples
-    return {"outcome_r2": outcome_r2, "treatment_r2": treatment_r2, "auc": roc_auc_score(z, model.score)}
+    roc_auc_score(z, model.score)  # timed, not compared: duckipw also drops instruments, which lowers the AUC
+    return {"outcome_r2": outcome_r2, "treatment_r2": treatment_r2}
 
 
 def att(task: Task, per: str | None = None) -> Numbers:
