@@ -115,7 +115,7 @@ def test_what_the_user_made_since_the_fit_is_safe_too(con):
 def test_two_fits_on_one_table_and_a_supplied_score(con):
     first = fit(con, FRAME)
     second = fit(con, score="ipw_score", name="Given", covariates=["x"])
-    assert one(first)["estimate"] == estimate(con, "ipw_att('T', fit := 'given')") == ATT
+    assert [one(first)["estimate"], estimate(con, "ipw_att('T', fit := 'given')")] == [ATT, ATT]
     assert (one(first)["se_method"], one(second)["se_method"]) == ("sandwich", "fixed")
     with pytest.raises(duckipw.InputError, match="'Given'"):
         duckipw.load(con, "t", "other")
