@@ -2,9 +2,6 @@
 -- term that is 1 for category c. Arm 0 is the control, and -1 has no treatment value.
 {% from "parts.sql" import prints %}
 SELECT
---if is_store_arm_sums
-    {{ prints() }}
---end
     {{ "_ipw_group" if by else "0" }} AS group_id,
     {{ "_ipw_rows" if by else n_rows }} AS group_rows,
     {{ arm }} AS arm,
@@ -54,6 +51,10 @@ SELECT
 --if is_weights or is_influence
     struct_pack(*COLUMNS(lambda name: lower(name) NOT IN ('ipw_weight', '_ipw_group', '_ipw_rows')
         AND NOT starts_with(name, '_ipw_by_'))) AS record,
+--end
+    -- After the terms: Spark's planner takes twice as long for each one that is named after an expression that holds it.
+--if is_store_arm_sums
+    {{ prints() }}
 --end
 --if segmented
     $segment_column AS segment
