@@ -28,7 +28,8 @@ def estimate(engine: Engine, model: Model, groups: Sequence[int], progress: Prog
     """Fit these groups and write their rows' columns. Other groups' rows are left alone."""
     request, tasks, found = model.request, tasks_of(model), Estimates()
     stream = Stream(engine, model)
-    if request.learned or (request.outcome_model is not None and not request.parametric_outcomes):
+    learns_outcomes = request.outcome_model is not None and not request.parametric_outcomes
+    if request.learned or learns_outcomes:
         write_values(stream, dict.fromkeys(model.owned_stems), groups)  # learners write only the rows they predict
     if request.trim:
         _fit(stream, {k: task for k, task in tasks.items() if k == PROPENSITY}, groups, found, progress)
@@ -37,7 +38,7 @@ def estimate(engine: Engine, model: Model, groups: Sequence[int], progress: Prog
         write_values(stream, {"score": Sql(model.read("score"))}, groups)
         stream = Stream(engine, model, f"{model.read('score')} IS NOT NULL")
     counts = _fit(stream, tasks, groups, found, progress)
-    if request.outcome_model is not None and not request.parametric_outcomes:
+    if learns_outcomes:
         _learn(stream, counts, groups, False, found, progress)
     if found.failures:
         write_values(stream, dict.fromkeys(model.owned_stems), list(found.failures))

@@ -97,8 +97,8 @@ def _by_name(name: str) -> str:
 
 def _stand_ins(columns: list[Column]) -> list[str]:
     """A NULL for each column, so that a table that has lost one is found stale and not just unreadable."""
-    kinds = {c.sql: "NULL" if c.type.startswith("ENUM") else f"CAST(NULL AS {c.type})" for c in columns}
-    return [f"{null} AS {name}" for name, null in kinds.items()]
+    nulls = {c.sql: "NULL" if c.type.startswith("ENUM") else f"CAST(NULL AS {c.type})" for c in columns}
+    return [f"{null} AS {name}" for name, null in nulls.items()]
 
 
 def _statistics(model: Model) -> dict[str, Any]:
@@ -116,7 +116,6 @@ def _statistics(model: Model) -> dict[str, Any]:
         "trimmed": request.trim and literal("{:g} to {:g}".format(*request.trim)),
         "clustered": bool(model.roles.cluster),
         "balancing": request.balancing,
-        "has_model": request.parametric or request.censored,
         "bucketed": units > limits.BOOTSTRAP_BUCKETS,
         "poisson_cuts": [int(share * 2**32) for share in poisson],
     }

@@ -105,7 +105,7 @@ class Weighting:
         return {name: text(value) for name, value in facts.items()}
 
     def pairs(self) -> list[Pair]:
-        """In steps/contributions.sql, own_a is the row's part in arm a's mean through its weight, and
+        """In `contributions` (sql/parts.sql), own_a is the row's part in arm a's mean through its weight, and
         spread_a its part through the outcome model's prediction."""
         request, pairs = self.model.request, list[Pair]()
 
