@@ -27,7 +27,9 @@ def apply(con: duckdb.DuckDBPyConnection, table: TableName, changes: Alterations
     for name in changes.added:
         kind, comment = present.get(folded(name), (None, None))
         if kind is None:
-            con.execute(f"ALTER TABLE {table.sql} ADD COLUMN {identifier(name)} DOUBLE")
+            # Every row is about to be written, and overwriting a NULL takes a third longer.
+            con.execute(f"ALTER TABLE {table.sql} ADD COLUMN {identifier(name)} DOUBLE DEFAULT 0")
+            con.execute(f"ALTER TABLE {table.sql} ALTER COLUMN {identifier(name)} DROP DEFAULT")
         elif kind != "DOUBLE":  # a rebuild changed its type, which would round the scores
             con.execute(f"ALTER TABLE {table.sql} ALTER COLUMN {identifier(name)} TYPE DOUBLE")
         if not comment:

@@ -30,6 +30,11 @@ class Column:
     reads: tuple[str, ...]
 
     @property
+    def is_stored(self) -> bool:
+        """Rather than an expression."""
+        return self.reads == (self.name,)
+
+    @property
     def is_integer(self) -> bool:
         return bool(INTEGER.fullmatch(self.type))
 

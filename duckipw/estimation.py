@@ -11,11 +11,12 @@ from duckipw.engines.base import Engine, Progress
 from duckipw.errors import FitError
 from duckipw.formula import Sql
 from duckipw.model import CENSORING, PROPENSITY, Model
-from duckipw.passes import Key, Task, solve_groups, tasks_of
+from duckipw.passes import solve_groups
+from duckipw.problem import Failure, Solution
 from duckipw.quoting import literal
 from duckipw.scores import normalised, probability_values, write_solutions, write_values
-from duckipw.solver import Failure, Solution
 from duckipw.stream import Stream
+from duckipw.tasks import Key, Task, tasks_of
 
 
 @dataclass
@@ -58,7 +59,8 @@ def _within_trim(model: Model) -> str:
 def _fit(
     stream: Stream, tasks: dict[int, Task], groups: Sequence[int], found: Estimates, progress: Progress
 ) -> np.ndarray:
-    model, counts = stream.model, stream.counts()
+    model, census = stream.model, stream.census()
+    counts = census.counts
     for group in groups:
         if group not in found.failures and (cause := _too_few(model, counts[group], bool(tasks), stream.is_trimmed)):
             found.failures[group] = ("too_few_rows", cause)
@@ -69,7 +71,7 @@ def _fit(
         write_values(stream, probability_values(model, [1 - score, score]), groups)
 
     with threadpool_limits(1, "blas"):  # its threads would fight the engine's
-        results = solve_groups(stream, tasks, [g for g in groups if g not in found.failures], counts, progress)
+        results = solve_groups(stream, tasks, [g for g in groups if g not in found.failures], census, progress)
     for (group, model_id), result in results.items():
         if isinstance(result, Solution):
             found.solutions[group, model_id] = result

@@ -37,7 +37,7 @@ def complete(engine: Engine, model: Model, earlier: reuse.Earlier | None, progre
     progress("Checking balance", 0, 0)
     ((failures,),) = engine.rows(f"SELECT count(*) FROM {engine.side('failures')}")
     model = replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim))
-    engine.install(model)
+    queries = engine.install(model)
     for name in [*["caps"] * bool(model.request.cap), "arm_sums", "fingerprints", "comparisons", "verdicts"]:
-        engine.save_query(name, engine.query(model, f"store_{name}"))
+        engine.save_query(name, queries[name])
     return model, len(groups)

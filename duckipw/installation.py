@@ -9,19 +9,21 @@ from duckipw.errors import InputError
 from duckipw.quoting import identifier
 from duckipw.registry import Registry
 
+Found = defaultdict[str, dict[str, bool]]  # for each database, its macros with our names, and whether each is ours
 
-def check_names_free(con: duckdb.DuckDBPyConnection, catalog: str) -> None:
-    for name, ours in _public_macros(con)[catalog].items():
+
+def check_names_free(found: Found, catalog: str) -> None:
+    for name, ours in found[catalog].items():
         if not ours:
             raise InputError(f"The database has a macro {name} that duckipw did not create. Rename or drop it.")
 
 
-def update_macros(registry: Registry) -> None:
+def update_macros(registry: Registry, found: Found) -> None:
     """Make the public macros know the database's fits, or remove them with its last fit.
 
     A connection whose own database has none gets temporary ones, to call on attached databases' tables.
     """
-    con, fits, found = registry.con, registry.names(), _public_macros(registry.con)
+    con, fits = registry.con, registry.names()
     if fits:
         con.execute(";".join(macros.create_public(registry.catalog, fits)))
     else:
@@ -37,9 +39,9 @@ def update_macros(registry: Registry) -> None:
             con.execute(";".join(macros.create_public("temp", attached)))
 
 
-def _public_macros(con: duckdb.DuckDBPyConnection) -> defaultdict[str, dict[str, bool]]:
-    """For each database, its macros that have one of our public names, and whether each is ours."""
-    found: defaultdict[str, dict[str, bool]] = defaultdict(dict)
+def public_macros(con: duckdb.DuckDBPyConnection) -> Found:
+    """This takes as long as a small fit's Newton steps, so it is asked once."""
+    found: Found = defaultdict(dict)
     for catalog, name, ours in con.execute(
         f"""SELECT database_name, lower(function_name), bool_and(contains(macro_definition, '{macros.SIGNATURE}'))
         FROM duckdb_functions()

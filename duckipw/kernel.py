@@ -1,8 +1,12 @@
-"""The sums that one Newton step needs, from a batch of rows. Arrays in, arrays out."""
+"""The sums that one Newton step needs, from a batch of rows. Arrays in, arrays out.
+
+Many groups are summed at once, because each NumPy call costs as much as a thousand rows.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,89 +15,117 @@ from duckipw.methods import Method
 CHUNK_CELLS = 350_000  # a chunk of the design and its scaled copy stay in the processor's cache
 FLAT = 1e-15  # a row with less curvature than this is separated, and informs no coefficient
 
+Spans = list[tuple[int, slice]]  # each group, and its rows
+
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows as one model sees them."""
+    """Rows as one model sees them, in the order of their groups."""
 
+    group: np.ndarray  # each row's place on the first axis of the coefficients and the sums
     dense: np.ndarray  # (dense terms, rows); the first is the intercept
     codes: np.ndarray  # (large categories, rows): the index of the one term of each that is 1
     response: list[np.ndarray]  # each arm's indicator
     weight: np.ndarray
 
-    def __getitem__(self, rows: slice) -> Sample:
-        response = [column[rows] for column in self.response]
-        return Sample(self.dense[:, rows], self.codes[:, rows], response, self.weight[rows])
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Sample:
+        def of(values: np.ndarray) -> np.ndarray:
+            return values[..., rows] if isinstance(rows, slice) else values.take(rows, axis=-1)
+
+        return Sample(of(self.group), of(self.dense), of(self.codes), list(map(of, self.response)), of(self.weight))
 
 
 @dataclass
 class Sums:
-    loss: float
-    gradient: np.ndarray  # (blocks, terms), pointing downhill
-    upper: np.ndarray  # (blocks, terms, blocks, terms); `hessian` fills in the rest
-    support: np.ndarray  # (arms, terms): each term summed over each arm; empty after the first pass
+    loss: np.ndarray  # (groups,)
+    gradient: np.ndarray  # (groups, blocks, terms), pointing downhill
+    hessian: np.ndarray  # (groups, blocks, terms, blocks, terms)
+    support: np.ndarray  # (groups, arms, terms): each term summed over each arm; empty after the first pass
 
     @classmethod
-    def zero(cls, method: Method, terms: int, first: bool) -> Sums:
-        shape = (method.blocks, terms)
-        return cls(0.0, np.zeros(shape), np.zeros(shape + shape), np.zeros((method.arms * first, terms)))
+    def zero(cls, method: Method, shape: tuple[int, ...], first: bool) -> Sums:
+        """`shape` is that of the coefficients."""
+        support = np.zeros((shape[0], method.arms * first, shape[2]))
+        return cls(np.zeros(shape[0]), np.zeros(shape), np.zeros(shape + shape[1:]), support)
 
     def __iadd__(self, other: Sums) -> Sums:
         self.loss += other.loss
         self.gradient += other.gradient
-        self.upper += other.upper
+        self.hessian += other.hessian
         self.support += other.support
         return self
 
-    def hessian(self) -> np.ndarray:
-        places = np.arange(self.gradient.size)
-        upper = self.upper.reshape(len(places), -1)
-        return np.where(places[:, None] <= places, upper, upper.T)
+
+def spans_of(group: np.ndarray) -> Spans:
+    """The runs of equal values in a sorted array that is not empty."""
+    changes = (np.flatnonzero(group[1:] != group[:-1]) + 1).tolist() if group[0] != group[-1] else []
+    return [(int(group[start]), slice(start, stop)) for start, stop in pairwise([0, *changes, len(group)])]
 
 
 def accumulate(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sample) -> None:
-    """Add the sample's part, at `coefficients` (blocks, terms), to `sums`."""
+    """Add the sample's part, at `coefficients` (groups, blocks, terms), to `sums`."""
     chunk = max(CHUNK_CELLS // len(sample.dense), 4_096)
     with np.errstate(all="ignore"):  # a wild trial step shows as a loss that is not finite
-        for start in range(0, len(sample.weight), chunk):
+        for start in range(0, len(sample), chunk):
             _add_chunk(sums, method, coefficients, sample[start : start + chunk])
 
 
 def _add_chunk(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sample) -> None:
-    dense, weight = sample.dense, sample.weight
-    eta = coefficients[:, : len(dense)] @ dense
+    dense, weight, spans = sample.dense, sample.weight, spans_of(sample.group)
+    eta = np.empty((method.blocks, len(sample)))
+    for group, rows in spans:
+        np.matmul(coefficients[group, :, : len(dense)], dense[:, rows], out=eta[:, rows])
     for code in sample.codes:
-        eta += coefficients[:, code]
+        eta += coefficients[sample.group, :, code].T
     state = (sample.response, method.probabilities(list(eta)), list(eta))
-    sums.loss += float(weight @ method.loss(*state))
+    losses = np.add.reduceat(weight * method.loss(*state), [rows.start for _, rows in spans])
+    sums.loss[[group for group, _ in spans]] += losses
 
-    multipliers = [*method.residuals(*state), *sample.response]
-    for into, multiplier in zip([*sums.gradient, *sums.support], multipliers, strict=False):
-        weighted = multiplier * weight
-        into[: len(dense)] += dense @ weighted
-        for code in sample.codes:
-            into += np.bincount(code, weighted, len(into))
-
+    _add_terms(sums.gradient, sample, spans, method.residuals(*state))
+    if sums.support.size:
+        _add_terms(sums.support, sample, spans, sample.response)
     for (b, c), curvature in method.curvatures(*state).items():
-        curvature = np.where(np.abs(curvature) < FLAT, 0, curvature) * weight
-        _add_gram(sums.upper[b, :, c, :], sample, curvature, diagonal=b == c)
+        weighted = curvature * weight
+        weighted[np.abs(curvature) < FLAT] = 0
+        _add_gram(sums.hessian[:, b, :, c, :], sample, spans, weighted, positive=b == c)
+        if b != c:
+            for group, _ in spans:
+                sums.hessian[group, c, :, b, :] = sums.hessian[group, b, :, c, :]
 
 
-def _add_gram(into: np.ndarray, sample: Sample, curvature: np.ndarray, diagonal: bool) -> None:
-    """Add the sum of curvature * x x'. On the diagonal only the upper triangle is needed."""
-    dense, size = sample.dense, len(sample.dense)
-    if diagonal:
-        root = dense * np.sqrt(curvature)
-        into[:size, :size] += root @ root.T
-    else:
-        into[:size, :size] += (dense * curvature) @ dense.T
-    if not len(sample.codes):
-        return
-    weighted = dense * curvature
-    for k, code in enumerate(sample.codes):
+def _add_terms(into: np.ndarray, sample: Sample, spans: Spans, multipliers: list[np.ndarray]) -> None:
+    """Add the weighted sum of each multiplier times x."""
+    for k, multiplier in enumerate(multipliers):
+        weighted = multiplier * sample.weight
+        for group, rows in spans:
+            into[group, k, : len(sample.dense)] += sample.dense[:, rows] @ weighted[rows]
+            for code in sample.codes:
+                into[group, k] += np.bincount(code[rows], weighted[rows], into.shape[2])
+
+
+def _add_gram(into: np.ndarray, sample: Sample, spans: Spans, curvature: np.ndarray, positive: bool) -> None:
+    """Add the sum of curvature * x x'."""
+    size, factor = len(sample.dense), np.sqrt(curvature) if positive else curvature
+    for group, rows in spans:
+        dense = sample.dense[:, rows]
+        scaled = dense * factor[rows]
+        # BLAS takes half as long over a matrix times its own transpose. Unlike @, dot always lets other threads run.
+        into[group, :size, :size] += np.dot(scaled, (scaled if positive else dense).T)
+        if len(sample.codes):
+            _add_levels(into[group], sample.codes[:, rows], dense * curvature[rows])
+
+
+def _add_levels(into: np.ndarray, codes: np.ndarray, weighted: np.ndarray) -> None:
+    """`weighted` is curvature times each dense term, and so starts with the curvature itself."""
+    size, levels = len(weighted), np.arange(len(weighted), len(into))
+    for k, code in enumerate(codes):
         by_level = np.array([np.bincount(code, term, len(into))[size:] for term in weighted])
         into[:size, size:] += by_level
-        if not diagonal:
-            into[size:, :size] += by_level.T
-        for other in sample.codes[k if diagonal else 0 :]:
-            np.add.at(into, (code, other), curvature)
+        into[size:, :size] += by_level.T
+        into[levels, levels] += by_level[0]
+        for other in codes[:k]:
+            np.add.at(into, (code, other), weighted[0])
+            np.add.at(into, (other, code), weighted[0])

@@ -27,8 +27,9 @@ from duckipw.errors import FitError, InputError
 from duckipw.formula import Sql, Value, choose, text
 from duckipw.model import Model
 from duckipw.quoting import literal
+from duckipw.rows import Rows, joined
 from duckipw.scores import probability_values
-from duckipw.stream import Rows, Stream, whole_groups
+from duckipw.stream import Stream
 
 FOLDS = 5
 THREADED_ROWS = 50_000
@@ -75,12 +76,12 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
     outputs = [name for target in targets for name in target.outputs(len(arms))]
 
     trained: dict[int, list[list[Any]]] = {}
-    rates = stream.keep_rates(counts)
+    rates = stream.keep_rates(counts, stream.sample_rows)
     if scores:  # an equal number from each arm would change what a classifier takes for the base rate
         rates = np.minimum(1, stream.sample_rows / counts.sum(axis=1, keepdims=True).clip(1)) * np.ones_like(rates)
 
     def train(batches: Iterator[pa.RecordBatch]) -> Iterator[int]:
-        for done, rows in enumerate(whole_groups(model.design, batches)):
+        for done, rows in enumerate(map(joined, stream.reader.whole_groups(batches))):
             progress("Training", done, len(groups))
             try:
                 with _threads(rows):
@@ -98,11 +99,11 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
             done, rows_in_all = 0, int(counts[list(trained)].sum())
             with pq.ParquetWriter(path, pa.schema(fields), compression="none", use_dictionary=False) as writer:
                 for chunk in _chunks(batches, min(SCORED_ROWS, stream.sample_rows)):
-                    for rows in whole_groups(model.design, chunk):
+                    for rows in map(joined, stream.reader.whole_groups(chunk)):
                         with _threads(rows):
                             predicted = _predict(model, targets, trained[rows.group], rows)
                         writer.write(pa.table([rows.columns["row"], *predicted], schema=writer.schema))
-                        done += rows.dense.shape[1]
+                        done += len(rows)
                         progress("Scoring", min(done, rows_in_all), rows_in_all)
             yield None
 
@@ -121,7 +122,7 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
 
 def _threads(rows: Rows) -> Any:
     """On few rows threads gain nothing, and on a busy machine they spin for minutes."""
-    return _CONTROLLER.limit(limits=1 if rows.dense.shape[1] < THREADED_ROWS else None, user_api="openmp")
+    return _CONTROLLER.limit(limits=1 if len(rows) < THREADED_ROWS else None, user_api="openmp")
 
 
 def _chunks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[Iterator[pa.RecordBatch]]:

@@ -56,14 +56,16 @@ def create_router(model: Model, table: TableName, dialect: Dialect) -> str:
 
 
 def router_call(table: TableName, fit: str | None, kind: str, arguments: Mapping[str, Any]) -> str:
-    """An expression whose value is the query behind a call."""
+    """An expression whose value is the query behind a call. `kind` is SQL."""
     values = {name: _as_text(name, literal(value)) for name, value in arguments.items() if value is not None}
     values["home"] = literal(table.catalog.replace('"', '""'))
-    return f"{router_sql(table, fit)}('{kind}', {', '.join(f'{identifier(k)} := {v}' for k, v in values.items())})"
+    return f"{router_sql(table, fit)}({kind}, {', '.join(f'{identifier(k)} := {v}' for k, v in values.items())})"
 
 
-def router_query(table: TableName, fit: str | None, kind: str, estimand: str | None = None) -> str:
-    return f"FROM query({router_call(table, fit, kind, {'estimand': estimand})})"
+def fit_queries(table: TableName, fit: str | None) -> str:
+    """A query for the name and text of each that a fit runs itself. The router is bound only once."""
+    call = router_call(table, fit, "'store_' || stored", {"estimand": "main"})
+    return f"SELECT stored, {call} FROM unnest({literal(templates.FIT_QUERIES)}) AS listed (stored)"
 
 
 def create_public(catalog: str, fits: Sequence[tuple[str, str | None, str]]) -> Iterator[str]:

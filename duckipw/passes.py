@@ -8,143 +8,181 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from duckipw import solver
 from duckipw.engines.base import Progress
-from duckipw.kernel import Sample, Sums, accumulate
-from duckipw.methods import OUTCOME_MODELS, Logit
-from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model
-from duckipw.solver import Failure, Newton, Problem, Solution
-from duckipw.stream import Rows, Stream, pieces, whole_groups
+from duckipw.kernel import Sums, accumulate
+from duckipw.nudging import nudged
+from duckipw.problem import Failure, Solution
+from duckipw.rows import Reader, Rows, joined
+from duckipw.solver import Newton
+from duckipw.stream import Census, Stream
+from duckipw.tasks import Key, Task
 
-MAX_LANES = 8  # and half the cores: the engine needs the rest
+MAX_LANES = 8
 LANE_CELLS = 10_000_000  # in all lanes' Hessians
+BUNDLE_CELLS = 1_000_000  # in the rows and Hessians of the small groups that are solved side by side
 
-Key = tuple[int, int]  # group, model id
-
-
-@dataclass(frozen=True)
-class Task:
-    """One model: its equations, the streamed column that it explains, and the arm that it is confined to."""
-
-    problem: Problem
-    response: str
-    arm: int | None = None
-
-    def sample(self, rows: Rows) -> Sample:
-        value, weight = rows.columns[self.response], rows.columns["weight"]
-        if self.response == "arm":
-            arms = [(value == arm).astype(float) for arm in range(self.problem.method.arms)]
-            return Sample(rows.dense, rows.codes, arms, weight)
-        if self.arm is None:
-            return Sample(rows.dense, rows.codes, [1 - value, value], weight)
-        used = np.flatnonzero((rows.columns["arm"] == self.arm) & ~np.isnan(value))
-        response = [1 - value[used], value[used]]
-        return Sample(rows.dense.take(used, axis=1), rows.codes.take(used, axis=1), response, weight[used])
-
-
-def tasks_of(model: Model) -> dict[int, Task]:
-    request, design, arms = model.request, model.design, model.method.arms
-    tasks = {}
-    if request.parametric:
-        tasks[PROPENSITY] = Task(Problem(model.method, design), "arm")
-    if request.censored:
-        tasks[CENSORING] = Task(Problem(Logit(), design, uses_arms=True), "observed")
-    if request.parametric_outcomes:
-        problem = Problem(OUTCOME_MODELS[request.outcome_model](), design)
-        for k in range(len(model.modelled_outcomes)):
-            tasks |= {FIRST_OUTCOME + k * arms + arm: Task(problem, f"y_{k}", arm) for arm in range(arms)}
-    return tasks
+Result = TypeVar("Result")
 
 
 def solve_groups(
-    stream: Stream, tasks: Mapping[int, Task], groups: Sequence[int], counts: np.ndarray, progress: Progress
+    stream: Stream, tasks: Mapping[int, Task], groups: Sequence[int], census: Census, progress: Progress
 ) -> dict[Key, Solution | Failure]:
     if not tasks or not groups:
         return {}
-    engine, rates = stream.engine, stream.keep_rates(counts)
+    engine, counts, rates = stream.engine, census.counts, stream.keep_rates(census.counts, stream.start_rows)
     sampled = rates.min(axis=1) < 1
-    report = partial(progress, "Fitting")
-    first_scan = partial(_solve_in_memory, tasks, sampled, report, int((counts * rates)[list(groups)].sum()))
-    results: dict[Key, Solution | Failure] = {}
-    running: dict[Key, Newton] = {}
-    by_group = len(groups) > 1 or engine.distributed
-    for key, found in engine.map_batches(stream.select(groups, rates), first_scan, by_group):
-        if isinstance(found, np.ndarray):
-            running[key] = Newton(tasks[key[1]].problem, found, solver.LAST_STEP_STREAMED)
-        else:
-            results[key] = found
-
-    number, cells = 0, sum(newton.point.size**2 for newton in running.values())
-    lanes = 1 if engine.distributed else max(1, min(MAX_LANES, (os.cpu_count() or 1) // 2, LANE_CELLS // (cells or 1)))
-    while running:
-        number += 1
-        active = sorted({group for group, _ in running})
-        points = {key: newton.point for key, newton in running.items()}
-        report = partial(progress, f"Fitting, pass {number}")
-        scan = partial(_sum_up, tasks, points, number == 1, lanes, report, int(counts[active].sum()))
-        totals, *others = engine.map_batches(stream.select(active), scan)
-        for key, newton in list(running.items()):
-            for other in others:
-                totals[key] += other[key]
-            newton.advance(totals[key])
-            if newton.result is not None:
-                results[key] = newton.result
-                del running[key]
-    return results
+    large = [group for group in groups if sampled[group]]
+    sizes = counts.sum(axis=1) if census.compact and not large else None
+    work = _Work(
+        tasks, stream.reader, _lanes(stream, tasks, 1), progress, "Fitting", int((counts * rates)[groups].sum())
+    )
+    by_group = engine.distributed or (len(groups) > 1 and sizes is None)
+    scan = partial(work.solve_in_memory, sampled, sizes)
+    found = dict(engine.map_batches(stream.select(groups, rates, stream.has_weight), scan, by_group))
+    starts = {key: start for key, start in found.items() if sampled[key[0]] and isinstance(start, Solution)}
+    if large and not stream.model.roles.by:
+        starts = {
+            (0, k): start for k, start in nudged(stream, tasks, {k: starts[0, k] for k in tasks}, work.rows).items()
+        }
+    if large:
+        points = {k: np.array([starts[group, k].coefficients for group in large]) for k in tasks}
+        found |= _solve_streamed(stream, tasks, np.array(large), points, counts, progress)
+    return found
 
 
-def _solve_in_memory(
-    tasks: Mapping[int, Task], sampled: np.ndarray, report: partial, total: int, batches: Iterator[pa.RecordBatch]
-) -> Iterator[tuple[Key, Solution | Failure | np.ndarray]]:
-    done = 0
-    for rows in whole_groups(next(iter(tasks.values())).problem.design, batches):
-        attempt = solver.warm_start if sampled[rows.group] else solver.solve
-        for model_id, task in tasks.items():
-            yield (rows.group, model_id), attempt(task.problem, task.sample(rows))
-        done += rows.dense.shape[1]
-        report(min(done, total), total)
-
-
-def _sum_up(
+def _solve_streamed(
+    stream: Stream,
     tasks: Mapping[int, Task],
-    points: Mapping[Key, np.ndarray],
-    first: bool,
-    lanes: int,
-    report: partial,
-    total: int,
-    batches: Iterator[pa.RecordBatch],
-) -> Iterator[dict[Key, Sums]]:
-    """Batches go to the lanes in turn, each a thread with its own sums, so the result does not depend on timing."""
-    design = next(iter(tasks.values())).problem.design
-    sums = [
-        {key: Sums.zero(tasks[key[1]].problem.method, point.shape[1], first) for key, point in points.items()}
-        for _ in range(lanes)
-    ]
+    groups: np.ndarray,
+    starts: Mapping[int, np.ndarray],
+    counts: np.ndarray,
+    progress: Progress,
+) -> dict[Key, Solution | Failure]:
+    newtons = {k: Newton(task.problem, starts[k], solver.LAST_STEP_STREAMED) for k, task in tasks.items()}
+    lanes, number = _lanes(stream, tasks, len(groups)), 0
+    while running := {k: newton for k, newton in newtons.items() if newton.running.any()}:
+        number += 1
+        active = groups[np.any([newton.running for newton in running.values()], axis=0)].tolist()
+        work = _Work(tasks, stream.reader, lanes, progress, f"Fitting, pass {number}", int(counts[active].sum()))
+        scan = partial(work.sum_up, groups, {k: newton.point for k, newton in running.items()}, number == 1)
+        totals, *others = stream.engine.map_batches(stream.select(active), scan)
+        for k, newton in running.items():
+            for other in others:
+                totals[k] += other[k]
+            newton.advance(totals[k])
+    return {(int(groups[g]), k): result for k, newton in newtons.items() for g, result in newton.results.items()}
 
-    def add(into: dict[Key, Sums], batch: pa.RecordBatch) -> None:
-        for rows in pieces(design, batch):
-            for model_id, task in tasks.items():
-                if (key := (rows.group, model_id)) in points:
-                    accumulate(into[key], task.problem.method, points[key], task.sample(rows))
 
-    running: deque[Future[None]] = deque()
-    done = 0
-    with ThreadPoolExecutor(lanes) as pool:
-        for into, batch in zip(cycle(sums), filter(len, batches)):
-            if len(running) == lanes:
-                running.popleft().result()
-            running.append(pool.submit(add, into, batch))
+def _lanes(stream: Stream, tasks: Mapping[int, Task], groups: int) -> int:
+    if stream.engine.distributed:
+        return 1
+    return max(1, min(MAX_LANES, os.cpu_count() or 1, LANE_CELLS // (groups * _hessian_cells(tasks))))
+
+
+def _hessian_cells(tasks: Mapping[int, Task]) -> int:
+    return sum((task.problem.method.blocks * len(task.problem.design.terms)) ** 2 for task in tasks.values())
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What is done to one scan's batches, wherever the engine runs it."""
+
+    tasks: Mapping[int, Task]
+    reader: Reader
+    lanes: int
+    progress: Progress
+    stage: str
+    rows: int
+
+    def solve_in_memory(
+        self, sampled: np.ndarray, sizes: np.ndarray | None, batches: Iterator[pa.RecordBatch]
+    ) -> Iterator[tuple[Key, Solution | Failure]]:
+        """The answer for each small group, and a start for each that is `sampled`."""
+
+        def solve(bundle: list[list[Rows]]) -> list[tuple[Key, Solution | Failure]]:
+            groups = [parts[0].group for parts in bundle]
+            if sampled[groups[0]]:
+                return [
+                    ((groups[0], k), solver.warm_start(task.problem, [task.sample(rows) for rows in bundle[0]]))
+                    for k, task in self.tasks.items()
+                ]
+            places = np.repeat(np.arange(len(bundle)), [sum(map(len, parts)) for parts in bundle])
+            rows = joined([part for parts in bundle for part in parts])
+            bundle.clear()
+            return [
+                ((groups[place], k), result)
+                for k, task in self.tasks.items()
+                for place, result in solver.solve(task.problem, task.sample(rows, places), len(groups)).items()
+            ]
+
+        bundles = self._bundles(self.reader.whole_groups(self._reported(batches), sizes), sampled)
+        for solved in _in_lanes(self.lanes, (partial(solve, bundle) for bundle in bundles)):
+            yield from solved
+
+    def sum_up(
+        self, groups: np.ndarray, points: Mapping[int, np.ndarray], first: bool, batches: Iterator[pa.RecordBatch]
+    ) -> Iterator[dict[int, Sums]]:
+        """Batches go to the lanes in turn, each with its own sums, so the result does not depend on timing."""
+        methods = {k: self.tasks[k].problem.method for k in points}
+        sums = [
+            {k: Sums.zero(methods[k], point.shape, first) for k, point in points.items()} for _ in range(self.lanes)
+        ]
+        places = np.zeros(groups.max() + 1, np.int32)
+        places[groups] = range(len(groups))
+
+        def add(into: dict[int, Sums], batch: pa.RecordBatch) -> None:
+            rows = self.reader.rows(batch)
+            placed = places.take(rows.columns["group_id"])
+            for k, point in points.items():
+                accumulate(into[k], methods[k], point, self.tasks[k].sample(rows, placed))
+
+        turns = zip(cycle(sums), filter(len, self._reported(batches)))
+        deque(_in_lanes(self.lanes, (partial(add, into, batch) for into, batch in turns)), maxlen=0)
+        yield from sums
+
+    def _bundles(self, groups: Iterator[list[Rows]], sampled: np.ndarray) -> Iterator[list[list[Rows]]]:
+        """Small groups go together, and a sampled one alone."""
+        bundle, cells, hessians = list[list[Rows]](), 0, _hessian_cells(self.tasks)
+        for parts in groups:
+            if sampled[parts[0].group]:
+                yield [parts]
+                continue
+            bundle.append(parts)
+            cells += hessians + sum(part.dense.size for part in parts)
+            if cells > BUNDLE_CELLS:
+                yield bundle
+                bundle, cells = [], 0
+        if bundle:
+            yield bundle
+
+    def _reported(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        done = 0
+        for batch in batches:
+            yield batch
             done += len(batch)
-            report(min(done, total), total)
-        for last in running:
-            last.result()
-    yield from sums
+            self.progress(self.stage, min(done, self.rows), self.rows)
+
+
+def _in_lanes(lanes: int, jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """Each job's result, in order. Jobs go to the lanes in turn, and each lane is one thread."""
+    running: deque[Future[Result]] = deque()
+    with ExitStack() as stack:
+        pools = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(lanes)]
+        for pool, job in zip(cycle(pools), jobs):
+            running.append(pool.submit(job))
+            if len(running) > lanes:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

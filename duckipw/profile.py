@@ -24,28 +24,33 @@ class Number:
 
 
 def in_block_sample(row_id: str, share: object) -> str:
-    """Keeps whole blocks of rows, so that the scan can skip the rest.
+    """Keeps `share` of every 65,536 blocks of rows, so that the scan can skip the rest.
 
     Steps of the golden ratio spread the blocks evenly over the table, which may well be sorted.
     """
-    return f"{row_id} // 2048 * 40503 % 65536 < 65536 * {share}"
+    return f"((({row_id} >> 11) * 40503) & 65535) < {share}"
 
 
 class Profiler:
     def __init__(self, engine: Engine, rows: int, row_id: str | None) -> None:
         self.engine, self.rows = engine, rows
         large = row_id and rows > 2 * SAMPLE_ROWS
-        self.sampled = f" WHERE {in_block_sample(str(row_id), literal(SAMPLE_ROWS / rows))}" if large else ""
+        self.sampled = f" WHERE {in_block_sample(str(row_id), math.ceil(65_536 * SAMPLE_ROWS / rows))}" if large else ""
 
     def numbers(self, terms: Sequence[Term], columns: Sequence[Column] = ()) -> list[Number]:
         """Centre, scale and gaps, in a fixed number of scans. `columns` are the terms' own, if they have any.
 
         Only what must be exact is read from all rows; a centre or a spread merely conditions the sums.
         """
-        # Asked of a bare column, an extent comes from the table's statistics, without a scan.
+        # Asked of a bare column, an extent comes from the table's statistics, without a scan. A boolean's does
+        # not, and would cost the others theirs.
         bare = [c.sql if c.is_number else t.value for t, c in zip(terms, columns, strict=False)]
-        found = self._aggregate([{"x": value} for value in bare or [term.value for term in terms]], EXTENT)
-        extents = [(count, float(low or 0), float(high or 0)) for count, low, high in found]
+        values = [{"x": value} for value in bare or [term.value for term in terms]]
+        free = [j for j, column in enumerate(columns) if column.is_stored and column.type != "BOOLEAN"]
+        found: dict[int, tuple] = {}
+        for part in (free, [j for j in range(len(terms)) if j not in free]):
+            found |= zip(part, self._aggregate([values[j] for j in part], EXTENT), strict=True)
+        extents = [(count, float(low or 0), float(high or 0)) for _, (count, low, high) in sorted(found.items())]
         unclean = [j for j, (_, low, high) in enumerate(extents) if not math.isfinite(high - low)]
         terms = [replace(t, value=nan_as_null(t.value)) if j in unclean else t for j, t in enumerate(terms)]
         again = self._aggregate([{"x": terms[j].value} for j in unclean], [*EXTENT, "count_if(isinf({x}))"])
@@ -129,7 +134,7 @@ class Profiler:
         """Columns of whole numbers that all differ, and either count the rows or are named like a key."""
         for column, _, low, high in extents:
             counts_rows, named = high - low + 1 == self.rows, IDENTIFIER_NAME.search(column.name)
-            if self.rows >= 50 and column.reads == (column.name,) and (counts_rows or named):
+            if self.rows >= 50 and column.is_stored and (counts_rows or named):
                 ((count,),) = self._aggregate([{"x": column.sql}], ["count(DISTINCT {x})"])
                 if count == self.rows or (named and count > self.rows / 2):
                     raise self._identifier(column.name, count, f"if it is a quantity, write it as {column.sql} * 1.0")

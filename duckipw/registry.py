@@ -12,7 +12,7 @@ from duckipw.errors import StorageError
 from duckipw.model import Model
 from duckipw.quoting import folded, identifier, literal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 COLUMNS = {
     "schema_name": "VARCHAR",
     "table_name": "VARCHAR",

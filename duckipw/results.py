@@ -173,5 +173,5 @@ class DuckFit(Fit):
     def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str:
         named = {"estimand": MACROS[macro].estimand, **arguments}
         with translated():
-            call = macros.router_call(self.stored.table, self.name, MACROS[macro].kind, named)
+            call = macros.router_call(self.stored.table, self.name, literal(MACROS[macro].kind), named)
             return str(self.connection().execute(f"SELECT {call}").fetchall()[0][0])

@@ -9,6 +9,8 @@ import numpy as np
 from duckipw.design import Design, Term
 from duckipw.engines.base import Engine
 from duckipw.model import Model
+from duckipw.quoting import literal
+from duckipw.registry import FORMAT_VERSION
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Earlier:
 def record_of(model: Model) -> dict[str, Any]:
     """What must be the same for a group's model to be kept, as JSON would hold it."""
     return {
+        "format": FORMAT_VERSION,
         "request": model.request.described(),
         "arms": list(model.arms.labels),
         "inputs": [[column.name, column.type] for column in model.roles.inputs],
@@ -34,9 +37,7 @@ def aligned(model: Model, earlier: Earlier | None) -> Model | None:
     if earlier is None or not model.roles.by or not named:
         return None
     now = record_of(model)
-    if any(now[part] != earlier.record[part] for part in ("request", "arms", "inputs")):
-        return None
-    if set(earlier.record["terms"][0]) != set(now["terms"][0]):  # from another release
+    if any(now[part] != earlier.record.get(part) for part in ("format", "request", "arms", "inputs")):
         return None
     old = [Term(**term) for term in earlier.record["terms"] if term["kind"] != "level"]
     new = model.design.terms[: model.design.numeric.stop]
@@ -57,8 +58,7 @@ def aligned(model: Model, earlier: Earlier | None) -> Model | None:
 
 def unchanged_groups(engine: Engine, model: Model, earlier: Earlier) -> set[int]:
     """Also saves the side table `kept`, which pairs their new ids with the old."""
-    engine.install(model)
-    engine.save_query("fingerprints", engine.query(model, "store_changes"))
+    engine.save_query("fingerprints", engine.install(model)["changes"])
     hashes = ["n_rows", "hashed", *(f"hashed_{k}" for k in range(len(model.modelled_outcomes)))]
     keys = [f"by_{k}" for k in range(len(model.roles.by))]
 
@@ -85,14 +85,18 @@ def carry_over(engine: Engine, model: Model, earlier: Earlier) -> None:
     moves = [(j, places.get(identity(Term(**term)), -1)) for j, term in enumerate(earlier.record["terms"])]
     old_term, new_term = np.array([move for move in moves if move[1] >= 0], np.int32).T
     engine.save_columns("moves", {"old_term": old_term, "new_term": new_term})
-    for name, term_columns in (("failures", []), ("coefficients", ["term_id"]), ("inverse", ["row_term", "term"])):
-        renamed = {"group_id": "new_id"} | {column: f"{column}_moves.new_term" for column in term_columns}
-        listed = ", ".join(
-            renamed.get(column, column) for column in engine.columns(f"SELECT * FROM {engine.side(name)}")
-        )
-        joins = "".join(f" JOIN {engine.side('moves')} AS {c}_moves ON {c}_moves.old_term = {c}" for c in term_columns)
+    sources = np.full(len(model.design.terms), len(moves) + 1)  # past the end of the list, for a new level
+    sources[new_term] = old_term + 1
+    for name, term_column in (("failures", None), ("coefficients", "term_id"), ("inverse", "row_term")):
+        renamed = {
+            "group_id": "new_id",
+            term_column: "new_term",
+            "entries": f"list_select(list_append(entries, 0), {literal(sources.tolist())})",
+        }
+        listed = ", ".join(renamed.get(column, column) for column in engine.columns(f"FROM {engine.side(name)}"))
+        moved = f" JOIN {engine.side('moves')} ON old_term = {term_column}" if term_column else ""
         engine.save_query(
             name,
             f"""SELECT * FROM {engine.side(name)} UNION ALL SELECT {listed}
-            FROM {engine.side(name, earlier.token)} JOIN {engine.side("kept")} ON old_id = group_id{joins}""",
+            FROM {engine.side(name, earlier.token)} JOIN {engine.side("kept")} ON old_id = group_id{moved}""",
         )

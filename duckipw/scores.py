@@ -1,15 +1,16 @@
 """Write each row's probabilities and predictions into the table."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from duckipw.design import Category
 from duckipw.formula import Sql, Value, call, choose, indicator, text, total
 from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model, level_term_sql
-from duckipw.passes import Key, Task
-from duckipw.solver import Solution
+from duckipw.problem import Solution
 from duckipw.stream import Stream
+from duckipw.tasks import Key, Task
 
 # What a double can hold, not a clip: one minus a score must not round to 0, nor a weight's square overflow.
 SMALLEST, LARGEST = 1e-100, 1 - 2.0**-53
@@ -75,6 +76,12 @@ def _linear_predictors(
     for (group, model_id), solution in solutions.items():
         first = blocks.index((model_id, 0))
         coefficients[first : first + len(solution.coefficients), group] = solution.coefficients
+    # A centre that does not dwarf its term's spread goes into the intercept, which saves every row a subtraction.
+    terms = list(design.terms)
+    for j in design.numeric:
+        if terms[j].missing_term is None and abs(terms[j].centre * terms[j].factor) < 16 * terms[j].spread:
+            coefficients[:, :, 0] -= coefficients[:, :, j] * terms[j].centre * terms[j].factor
+            terms[j] = replace(terms[j], centre=0.0)
     if model.roles.by:
         slopes = {f"_ipw_{k}_{j}": block[:, j] for k, block in enumerate(coefficients) for j in (0, *design.numeric)}
         engine.save_columns("slopes", {"_ipw_sloped": np.arange(model.groups), **slopes})
@@ -94,6 +101,6 @@ def _linear_predictors(
 
     predictors: dict[int, list[Value]] = {model_id: [] for model_id in tasks}
     for k, (model_id, _) in enumerate(blocks):
-        numeric = [slope(k, j) * Sql(f"({design.terms[j].sql})") for j in design.numeric if coefficients[k, :, j].any()]
+        numeric = [slope(k, j) * Sql(f"({terms[j].sql})") for j in design.numeric if coefficients[k, :, j].any()]
         predictors[model_id].append(total([slope(k, 0), *numeric, *(level(k, c) for c in design.categories)]))
     return predictors

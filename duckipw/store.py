@@ -25,7 +25,8 @@ def fit_table(con: duckdb.DuckDBPyConnection, source: str, request: Request, pro
         check_settings(con)
         table = copies.destination(con, request.into) if request.into else _own_table(con, source)
         check_writable(con, table.catalog)
-        installation.check_names_free(con, table.catalog)
+        public = installation.public_macros(con)
+        installation.check_names_free(public, table.catalog)
         engine, registry = DuckEngine(con, table), Registry(con, table.catalog)
         fits = registry.fits_on(table)
         earlier = next((fit for fit in fits if fit.is_named(request.name)), None)
@@ -48,7 +49,7 @@ def fit_table(con: duckdb.DuckDBPyConnection, source: str, request: Request, pro
             scores = ownership.remember_values(con, table, columns, model.arms.rows)
             record = reuse.record_of(model) | {"source": source, "columns": columns, "copied": copied, "scores": scores}
             registry.add(table, model, refitted, record)
-            installation.update_macros(registry)
+            installation.update_macros(registry, public)
         return StoredFit(table, request.name, model.token, record)
 
 
@@ -135,6 +136,6 @@ def drop_fits(con: duckdb.DuckDBPyConnection, table: str, name: str | None) -> N
         for fit in fits:
             con.execute(f"DROP MACRO IF EXISTS {macros.router_sql(place, fit.name)}")
             registry.remove(fit.token)
-        installation.update_macros(registry)
+        installation.update_macros(registry, installation.public_macros(con))
         if not registry.names():
             registry.drop()

@@ -24,6 +24,7 @@ SIDE_TABLES = (
     "groups", "terms", "failures", "coefficients", "inverse", "fingerprints", "caps", "arm_sums", "comparisons",
     "verdicts",
 )  # fmt: skip
+FIT_QUERIES = ("changes", "caps", "arm_sums", "fingerprints", "comparisons", "verdicts")
 CERTAIN_COUNT = 12  # Poisson(1) passes this once in 10^10 draws
 
 

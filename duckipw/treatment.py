@@ -18,8 +18,12 @@ class Arms:
     labels: tuple[str, ...]  # the control first
     sql: str  # a row's index in `labels`, or -1 if it has no treatment value
     treated: int | None  # None with three arms or more, unless one was named
-    rows: int
+    counts: tuple[int, ...]
     rows_without: int
+
+    @property
+    def rows(self) -> int:
+        return sum(self.counts) + self.rows_without
 
 
 def read_arms(engine: Engine, column: Column, request: Request) -> Arms:
@@ -41,7 +45,7 @@ def read_arms(engine: Engine, column: Column, request: Request) -> Arms:
         sql = f"CASE {column.sql} {' '.join(f'WHEN {value} THEN {k}' for k, value in enumerate(values))} ELSE -1 END"
     named = None if request.treated is None else labels.index(_label(column, labels, request.treated, "treated"))
     treated = 1 if len(labels) == 2 else named
-    return Arms(tuple(labels), sql, treated, sum(counts.values()) + rows_without, rows_without)
+    return Arms(tuple(labels), sql, treated, tuple(counts[label] for label in labels), rows_without)
 
 
 def _control_first(column: Column, labels: list[str], request: Request) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,6 +13,16 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # the stage, rows done, rows in all (0 if unknown)
+
+
+class Texts(NamedTuple):
+    """A column of text: the values, or with `picks`, those at these indexes."""
+
+    values: Sequence[str | None]
+    picks: np.ndarray | None = None
+
+
+Columns = Mapping[str, "np.ndarray | Texts"]  # a matrix makes a column of lists
 
 
 class Dialect(Protocol):
@@ -50,14 +60,11 @@ class Engine(Protocol):
     def save_query(self, name: str, sql: str) -> None:
         """Create a side table from a query."""
 
-    def save_columns(self, name: str, columns: Mapping[str, np.ndarray | Sequence[str | None]]) -> None:
-        """Create or replace a side table from numeric arrays and lists of text."""
+    def save_columns(self, name: str, columns: Columns) -> None:
+        """Create or replace a side table from arrays."""
 
     def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
         """Set DOUBLE columns of the table, adding them if need be; with `joined`, on matching rows only."""
 
-    def install(self, model: Model) -> None:
-        """Make the model's templates available to `query`."""
-
-    def query(self, model: Model, kind: str) -> str:
-        """The SQL of one of the model's templates."""
+    def install(self, model: Model) -> dict[str, str]:
+        """Make the model's templates available, and return the SQL of those in `templates.FIT_QUERIES`."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from duckipw import alterations, macros
 from duckipw.catalog import TableName, side_table
-from duckipw.engines.base import Dialect, Result
+from duckipw.engines.base import Columns, Dialect, Result, Texts
 from duckipw.model import Model
 from duckipw.quoting import identifier, literal
 
@@ -59,7 +59,7 @@ class DuckEngine:
     def save_query(self, name: str, sql: str) -> None:
         self.rows(f"CREATE OR REPLACE TABLE {self.side(name)} AS {sql}")
 
-    def save_columns(self, name: str, columns: Mapping[str, np.ndarray | Sequence[str | None]]) -> None:
+    def save_columns(self, name: str, columns: Columns) -> None:
         view = f"_ipw_{self.token}"
         self.con.register(view, _Stream(pa.table({key: _array(values) for key, values in columns.items()})))
         try:
@@ -82,12 +82,10 @@ class DuckEngine:
         assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in values.items())
         self.rows(f"UPDATE {self.table} SET {assignments}" + (f" FROM {joined} WHERE {on}" if joined else ""))
 
-    def install(self, model: Model) -> None:
+    def install(self, model: Model) -> dict[str, str]:
         self.has_written = True
         self.rows(macros.create_router(model, self.name, self.dialect))
-
-    def query(self, model: Model, kind: str) -> str:
-        return macros.router_query(self.name, model.request.name, kind, "main")
+        return dict(self.rows(macros.fit_queries(self.name, model.request.name)))
 
 
 class _Stream:
@@ -97,13 +95,20 @@ class _Stream:
         self.__arrow_c_stream__ = table.__arrow_c_stream__
 
 
-def _array(values: np.ndarray | Sequence[str | None]) -> pa.Array:
+def _array(column: np.ndarray | Texts) -> pa.Array:
     """Built from buffers, because pa.array imports pandas, which takes longer than most fits."""
-    if isinstance(values, np.ndarray):
-        data = pa.py_buffer(np.ascontiguousarray(values))
-        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
-    encoded = [(value or "").encode() for value in values]
-    valid = np.packbits(np.array([value is not None for value in values], bool), bitorder="little")
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [pa.py_buffer(buffer) for buffer in (valid, offsets, b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+    if isinstance(column, Texts):
+        encoded = [(value or "").encode() for value in column.values]
+        valid = np.packbits(np.array([value is not None for value in column.values], bool), bitorder="little")
+        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+        texts = pa.Array.from_buffers(
+            pa.string(), len(encoded), list(map(pa.py_buffer, (valid, offsets, b"".join(encoded))))
+        )
+        if column.picks is None:
+            return texts
+        return pa.DictionaryArray.from_arrays(_array(column.picks.astype(np.int32)), texts)
+    if column.ndim == 2:
+        offsets = np.arange(len(column) + 1, dtype=np.int32) * column.shape[1]
+        return pa.ListArray.from_arrays(_array(offsets), _array(column.ravel()))
+    data = pa.py_buffer(np.ascontiguousarray(column))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, data])

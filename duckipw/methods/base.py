@@ -36,6 +36,10 @@ class Method:
         return np.log(shares[1:] / shares[0])
 
     def probabilities(self, eta: Values) -> Values:
+        if len(eta) == 1:  # with one exponential, not two
+            against = exp(-eta[0])
+            treated = 1 / (1 + against)
+            return [(against + 1e-87) * treated, treated]
         logits = [0, *eta]
         return [
             1 / (1 + total(exp(other - own) for j, other in enumerate(logits) if j != k))

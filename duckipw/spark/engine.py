@@ -1,13 +1,12 @@
 """A fit's access to a Spark table. The model's side tables stay on the driver until the fit is complete."""
 
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
@@ -16,10 +15,10 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DataType
 
 from duckipw import macros
-from duckipw.engines.base import Dialect, Progress, Result
+from duckipw.engines.base import Columns, Dialect, Progress, Result
 from duckipw.engines.duck import DuckEngine
 from duckipw.model import Model
-from duckipw.quoting import identifier
+from duckipw.quoting import identifier, literal
 from duckipw.spark.steps import ROWS, Steps, driver_database, keep
 from duckipw.spark.translation import PLACE, SparkDialect
 
@@ -71,7 +70,7 @@ class SparkEngine:
     def save_query(self, name: str, sql: str) -> None:
         keep(self.con, self.side(name), self.steps.table(sql))
 
-    def save_columns(self, name: str, columns: Mapping[str, np.ndarray | Sequence[str | None]]) -> None:
+    def save_columns(self, name: str, columns: Columns) -> None:
         self.driver.save_columns(name, columns)
 
     def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
@@ -83,21 +82,19 @@ class SparkEngine:
         source = self.table + (f" LEFT JOIN {joined} ON {on}" if joined else "")
         self.steps.rows = self.steps.frame(f"SELECT {', '.join(listed.values())} FROM {source}")
 
-    def install(self, model: Model) -> None:
+    def install(self, model: Model) -> dict[str, str]:
         rows = self.steps.rows.drop(PLACE)
         if not (model.roles.key or model.roles.cluster):
             rows = rows.withColumn(ROW_COLUMN, F.monotonically_increasing_id())
         self.steps = Steps(self.spark, self.con, self.store(rows))
         self.router = macros.create_router(replace(model, row_id=identifier(ROW_COLUMN)), ROWS, self.dialect)
         self.con.execute(self.router)
-
-    def query(self, model: Model, kind: str) -> str:
-        return query_text(self.con, kind, {"estimand": "main"})
+        return dict(self.driver.rows(macros.fit_queries(ROWS, None)))
 
 
 def query_text(con: duckdb.DuckDBPyConnection, kind: str, arguments: Mapping[str, Any]) -> str:
     """The query behind a call, in DuckDB's dialect, from the router in `con`."""
-    return str(con.execute(f"SELECT {macros.router_call(ROWS, None, kind, arguments)}").fetchall()[0][0])
+    return str(con.execute(f"SELECT {macros.router_call(ROWS, None, literal(kind), arguments)}").fetchall()[0][0])
 
 
 def mirror(con: duckdb.DuckDBPyConnection, rows: DataFrame) -> None:

@@ -29,22 +29,29 @@ slopes AS NOT MATERIALIZED (
     )
     WHERE slope <> 0
 ),
-sums AS (
-    SELECT cell_pair, group_id, term, sums[term + 1] AS gradient
-    FROM (
-        SELECT cell_pair, {{ group }}, [sum(slope){% for term in numeric %}, sum(slope * x_{{ term.j }}){% endfor %}] AS sums
-        FROM slopes
-        GROUP BY ALL
-    )
-    CROSS JOIN (SELECT unnest(range({{ numeric | length + 1 }})) AS term)
-    {% if categories %}
-    UNION ALL
+{% if categories %}
+by_level AS (
     SELECT cell_pair, {{ group }},
         CASE category{% for category in categories %} WHEN {{ loop.index0 }} THEN level_{{ loop.index0 }}{% endfor %} END AS term,
-        sum(slope)
+        sum(slope) AS level_sum
     FROM slopes
     CROSS JOIN (VALUES {% for category in categories %}({{ loop.index0 }}){{ "" if loop.last else ", " }}{% endfor %}) AS categories (category)
     GROUP BY ALL
-    {% endif %}
+),
+{% endif %}
+sums AS (
+    SELECT cell_pair, {{ group }}, [sum(slope){% for term in numeric %}, sum(slope * x_{{ term.j }}){% endfor %}] AS gradient
+    FROM slopes
+    GROUP BY ALL
 )
-SELECT cell_id, pair, model_id, block, group_id, term, gradient FROM sums JOIN cell_pairs USING (cell_pair)
+SELECT cell_id, pair, model_id, block, group_id, {{ "list_concat(gradient, levels) AS " if categories else "" }}gradient
+FROM sums JOIN cell_pairs USING (cell_pair)
+{% if categories %}
+JOIN (
+    SELECT cell_pair, group_id, list(coalesce(level_sum, 0) ORDER BY term) AS levels
+    FROM (SELECT DISTINCT cell_pair, group_id FROM by_level)
+    CROSS JOIN (SELECT unnest(range({{ numeric | length + 1 }}, {{ first_group_term }})) AS term)
+    LEFT JOIN by_level USING (cell_pair, group_id, term)
+    GROUP BY 1, 2
+) USING (cell_pair, group_id)
+{% endif %}
