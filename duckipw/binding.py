@@ -42,7 +42,8 @@ def bind(engine: Engine, request: Request) -> Model:
     model = Model(request, roles, arms, design, engine.token, row_id)
     check_values(engine, model)
     _check_key(engine, model)
-    model = replace(model, groups=_save_groups(engine, roles), clusters=_count_clusters(engine, roles))
+    groups, has_null_group = _save_groups(engine, roles)
+    model = replace(model, groups=groups, has_null_group=has_null_group, clusters=_count_clusters(engine, roles))
     coefficients = len(design.terms) * model.method.blocks
     if request.parametric and model.groups * coefficients**2 > limits.MAX_STORED_CELLS:
         raise InputError(
@@ -111,9 +112,10 @@ def _check_key(engine: Engine, model: Model) -> None:
         )
 
 
-def _save_groups(engine: Engine, roles: Roles) -> int:
+def _save_groups(engine: Engine, roles: Roles) -> tuple[int, bool]:
+    """How many there are, and whether any has a NULL value."""
     if not roles.by:
-        return 1
+        return 1, False
     keys = ", ".join(f"by_{k}" for k in range(len(roles.by)))
     values = ", ".join(f"{column.sql} AS by_{k}" for k, column in enumerate(roles.by))
     engine.save_query(
@@ -122,13 +124,14 @@ def _save_groups(engine: Engine, roles: Roles) -> int:
             SELECT {keys}, count(*) AS n_rows FROM (SELECT {values} FROM {engine.table}) GROUP BY {keys}
             LIMIT {limits.MAX_GROUPS + 1})""",
     )
-    ((count,),) = engine.rows(f"SELECT count(*) FROM {engine.side('groups')}")
+    has_null = " OR ".join(f"by_{k} IS NULL" for k in range(len(roles.by)))
+    ((count, nulls),) = engine.rows(f"SELECT count(*), count_if({has_null}) FROM {engine.side('groups')}")
     if count > limits.MAX_GROUPS:
         raise InputError(
             f"by={listing(column.name for column in roles.by)} makes more groups than the limit of "
             f"{limits.MAX_GROUPS:,}. Use a coarser column, or split the table."
         )
-    return int(count)
+    return int(count), bool(nulls)
 
 
 def _count_clusters(engine: Engine, roles: Roles) -> int:

@@ -38,6 +38,6 @@ def complete(engine: Engine, model: Model, earlier: reuse.Earlier | None, progre
     ((failures,),) = engine.rows(f"SELECT count(*) FROM {engine.side('failures')}")
     model = replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim))
     queries = engine.install(model)
-    for name in [*["caps"] * bool(model.request.cap), "arm_sums", "fingerprints", "comparisons", "verdicts"]:
+    for name in [*["caps"] * bool(model.request.cap), "arm_sums", "fingerprints", "verdicts"]:
         engine.save_query(name, queries[name])
     return model, len(groups)

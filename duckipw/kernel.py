@@ -12,7 +12,8 @@ import numpy as np
 
 from duckipw.methods import Method
 
-CHUNK_CELLS = 350_000  # a chunk of the design and its scaled copy stay in the processor's cache
+CHUNK_CELLS = 700_000  # a chunk of the design and its scaled copy stay in the processor's cache
+UNBUFFERED_ROWS = 512  # NumPy copies shorter rows through a buffer, which doubles the cost of scaling them
 FLAT = 1e-15  # a row with less curvature than this is separated, and informs no coefficient
 
 Spans = list[tuple[int, slice]]  # each group, and its rows
@@ -69,6 +70,7 @@ def accumulate(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sam
     """Add the sample's part, at `coefficients` (groups, blocks, terms), to `sums`."""
     chunk = max(CHUNK_CELLS // len(sample.dense), 4_096)
     with np.errstate(all="ignore"):  # a wild trial step shows as a loss that is not finite
+        np.setbufsize(UNBUFFERED_ROWS)
         for start in range(0, len(sample), chunk):
             _add_chunk(sums, method, coefficients, sample[start : start + chunk])
 

@@ -46,6 +46,7 @@ class Model:
     token: str
     row_id: str | None
     groups: int = 1
+    has_null_group: bool = False  # without one, the join to the groups is several times quicker
     clusters: int = 0
     all_scored: bool = True
     table_name: str = ""
@@ -120,13 +121,13 @@ class Model:
 
     def groups_sql(self, groups: str, where: str = "", slopes: str | None = None) -> tuple[str, str]:
         """A relation of the groups that clashes with no column of the user's, and its join condition."""
-        by = list(enumerate(self.roles.by))
+        by, same = list(enumerate(self.roles.by)), "IS NOT DISTINCT FROM" if self.has_null_group else "="
         keys = ", ".join(f"by_{k} AS _ipw_by_{k}" for k, _ in by)
         if slopes:
             keys, groups = f"{keys}, slopes.*", f"{groups} JOIN {slopes} AS slopes ON _ipw_sloped = group_id"
         return (
             f"(SELECT group_id AS _ipw_group, n_rows AS _ipw_rows, {keys} FROM {groups}{where}) AS _ipw_groups",
-            " AND ".join(f"{column.sql} IS NOT DISTINCT FROM _ipw_by_{k}" for k, column in by),
+            " AND ".join(f"{column.sql} {same} _ipw_by_{k}" for k, column in by),
         )
 
 

@@ -31,7 +31,7 @@ from duckipw.tasks import Key, Task
 
 MAX_LANES = 8
 LANE_CELLS = 10_000_000  # in all lanes' Hessians
-BUNDLE_CELLS = 1_000_000  # in the rows and Hessians of the small groups that are solved side by side
+BUNDLE_CELLS = 2_000_000  # in the rows and Hessians of the small groups that are solved side by side
 
 Result = TypeVar("Result")
 

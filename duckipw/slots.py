@@ -81,6 +81,8 @@ def _flags(model: Model) -> dict[str, str]:
         "fit_aware": f"({has_equations}) AND NOT ({fixed})",
         "resamples": "se = 'bootstrap' OR kind IN ('bootstrap', 'heterogeneity')",
         "usual_level": f"level = '{ARGUMENTS['level'].default}'",
+        "on_difference": "scale = 'difference'",
+        "on_ratio": "scale = 'ratio'",
         "wants_ks": "ks = 'true'",
         "others": "covariates <> ''",
         "hashes_agree": f"{CANARY} = {model.canary}",

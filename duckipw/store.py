@@ -17,7 +17,7 @@ from duckipw.quoting import folded, name_parts
 from duckipw.registry import Registry, StoredFit
 from duckipw.request import Request
 
-SCRATCH_TABLES = ("slopes", "levels", "kept", "moves", "arm_sums")
+SCRATCH_TABLES = ("slopes", "levels", "kept", "moves")
 
 
 def fit_table(con: duckdb.DuckDBPyConnection, source: str, request: Request, progress: Progress) -> StoredFit:

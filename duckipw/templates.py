@@ -20,11 +20,8 @@ from duckipw.weighting import Weighting
 
 # The wheel has sql/ inside the package, and a checkout has it beside.
 FOLDER = next(path for path in (Path(__file__).parent / "sql", Path(__file__).parents[1] / "sql") if path.is_dir())
-SIDE_TABLES = (
-    "groups", "terms", "failures", "coefficients", "inverse", "fingerprints", "caps", "arm_sums", "comparisons",
-    "verdicts",
-)  # fmt: skip
-FIT_QUERIES = ("changes", "caps", "arm_sums", "fingerprints", "comparisons", "verdicts")
+SIDE_TABLES = ("groups", "terms", "failures", "coefficients", "inverse", "fingerprints", "caps", "arm_sums", "verdicts")
+FIT_QUERIES = ("changes", "caps", "arm_sums", "fingerprints", "verdicts")
 CERTAIN_COUNT = 12  # Poisson(1) passes this once in 10^10 draws
 
 
@@ -81,7 +78,13 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         "censoring": censoring,
         "predictions": [[model.read(f"outcome_{k}_{a}") for a in arms] for k in range(len(model.modelled_outcomes))],
         "numeric": [
-            {"j": j, "sql": term.sql, "continuous": term.kind == "continuous", "missing": term.missing_term}
+            {
+                "j": j,
+                "sql": term.sql,
+                "continuous": term.kind == "continuous",
+                "missing": term.missing_term,
+                "spread": literal(term.spread),
+            }
             for j, term in enumerate(design.terms[1 : design.numeric.stop], 1)
         ],
         "categories": [level_term_sql(category, dialect) for category in design.categories],
@@ -117,6 +120,10 @@ def _statistics(model: Model) -> dict[str, Any]:
         "trimmed": request.trim and literal("{:g} to {:g}".format(*request.trim)),
         "clustered": bool(model.roles.cluster),
         "balancing": request.balancing,
+        "noise_is_slight": not model.roles.by and min(model.arms.counts) > limits.EXACT_NOISE_ROWS,
+        "ks_bins": min(
+            max(round(3 * (model.arms.rows / model.groups) ** 0.5), 4), 20_000
+        ),  # on each side of the centre
         "bucketed": units > limits.BOOTSTRAP_BUCKETS,
         "poisson_cuts": [int(share * 2**32) for share in poisson],
     }

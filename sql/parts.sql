@@ -44,16 +44,24 @@ LEFT JOIN (SELECT group_id AS listed_group{% for name in by %}, by_{{ loop.index
 
 -- Two means compared on the scale that the call asks for; ratios as logarithms.
 {% macro on_scale(treated, control, difference) -%}
-CASE '$scale'
-    WHEN 'difference' THEN {{ difference }}
-    WHEN 'ratio' THEN CASE WHEN least({{ treated }}, {{ control }}) > 0 THEN ln({{ treated }} / {{ control }}) END
-    ELSE CASE WHEN least({{ treated }}, {{ control }}) > 0 AND greatest({{ treated }}, {{ control }}) < 1
-        THEN ln({{ treated }} / (1 - {{ treated }}) / {{ control }} * (1 - {{ control }})) END
+--if on_difference
+{{ difference }}
+--else
+CASE WHEN least({{ treated }}, {{ control }}) > 0
+--if on_ratio
+    THEN ln({{ treated }} / {{ control }})
+--else
+    AND greatest({{ treated }}, {{ control }}) < 1 THEN ln({{ treated }} / (1 - {{ treated }}) / {{ control }} * (1 - {{ control }}))
+--end
 END
+--end
 {%- endmacro %}
 
 {% macro from_scale(value) -%}
-CASE '$scale' WHEN 'difference' THEN {{ value }} ELSE exp({{ value }}) END
+--if not on_difference
+exp
+--end
+({{ value }})
 {%- endmacro %}
 
 -- Each row against each row of `asked`, with its outcome y, its weight w_a in each arm's mean and its weight

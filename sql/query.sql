@@ -7,15 +7,16 @@ guard AS MATERIALIZED ({% include "steps/guard.sql" %}),
 contrasts AS ({% include "steps/contrasts.sql" %}),
 questions AS MATERIALIZED ({% include "steps/questions.sql" %}),
 weightings AS ({% include "steps/weightings.sql" %})
---if live and audits or at_fit
+--if live and audits or at_fit or is_balance
 , arm_sums AS MATERIALIZED (
 --if live or is_store_arm_sums
 {% include "steps/arm_sums.sql" %}
 --else
 SELECT * FROM {{ stored.arm_sums }}
 --end
-),
-totals AS ({% include "steps/totals.sql" %}),
+)
+--if not is_store_arm_sums and not is_store_fingerprints
+, totals AS ({% include "steps/totals.sql" %}),
 --if others
 other_values AS NOT MATERIALIZED ({% include "steps/other_values.sql" %}),
 other_terms AS MATERIALIZED ({% include "steps/other_terms.sql" %}),
@@ -23,17 +24,13 @@ term_sums AS ({% include "steps/other_sums.sql" %}),
 --else
 term_sums AS ({% include "steps/term_sums.sql" %}),
 --end
-comparisons AS (
---if is_store_verdicts
-SELECT * FROM {{ stored.comparisons }}
---else
-{% include "steps/comparisons.sql" %}
+comparisons AS ({% include "steps/comparisons.sql" %})
+--if not is_balance
+, verdicts AS ({% include "steps/verdicts.sql" %})
 --end
-),
-verdicts AS ({% include "steps/verdicts.sql" %})
+--end
 --else
-, comparisons AS (SELECT * FROM {{ stored.comparisons }}),
-verdicts AS (SELECT * FROM {{ stored.verdicts }})
+, verdicts AS (SELECT * FROM {{ stored.verdicts }})
 --end
 --if estimates
 , cells AS MATERIALIZED ({% include "steps/cells.sql" %}),
@@ -64,7 +61,7 @@ results AS ({% include "steps/results.sql" %})
 --if is_store_fingerprints or is_store_changes
 SELECT * FROM fingerprints
 --end
-{% for name in ["arm_sums", "comparisons", "verdicts"] %}
+{% for name in ["arm_sums", "verdicts"] %}
 --if is_store_{{ name }}
 SELECT * FROM {{ name }}
 --end

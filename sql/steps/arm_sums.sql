@@ -22,7 +22,7 @@ WITH tilts AS (
 weighed AS NOT MATERIALIZED (
     SELECT *, {{ "coalesce(" ~ weight() ~ ", 0)" if not all_scored else weight() }} AS w
         {% for a in arms[1:] %}
-        , CAST(least(p_0, p_{{ a }}) * group_rows < {{ limits.MIN_EXPECTED_COUNTERPARTS }} AS DOUBLE) AS stranded_{{ a }}
+        , CAST(p_0 < stranded_below OR p_{{ a }} < stranded_below AS DOUBLE) AS stranded_{{ a }}
         {% endfor %}
     FROM ({{ weighted("tilts", everyone=true) }})
 ),
@@ -71,7 +71,16 @@ numeric_sums AS (
 --end
         {{ by_term("tilted_1", "sum(w)", "sum(w * @)") }},
         {{ by_term("tilted_2", none, "sum(w * @ * @)") }},
+        {% if noise_is_slight %}
+--if not live
+        -- Fourth powers only say how much of a gap in spread may be noise; comparisons.sql can estimate that.
+        {{ by_term("tilted_4", none, "CAST(NULL AS DOUBLE)") }}
+--else
+        {% endif %}
         {{ by_term("tilted_4", none, "sum(w * @ * @ * (w * @ * @))") }}
+        {% if noise_is_slight %}
+--end
+        {% endif %}
     FROM weighed
     GROUP BY ALL
 )

@@ -51,7 +51,7 @@ JOIN (
     SELECT cell_id, var_samp(shift_0) AS variance_0
         {% for a in arms[1:] %}
         , var_samp(shift_{{ a }}) AS variance_{{ a }}, covar_samp(shift_{{ a }}, shift_0) AS covariance_{{ a }}
-        , count(*) - count(shift_{{ a }} + shift_0) AS failed_{{ a }}
+        , $replicates - count(shift_{{ a }} + shift_0) AS failed_{{ a }}
         {% endfor %}
     FROM replicates
     GROUP BY 1

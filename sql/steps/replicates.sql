@@ -1,18 +1,20 @@
 -- The Poisson bootstrap: how far each replicate moves each arm's mean. A count depends only on the bucket, the
--- replicate and the seed. Adding rest_a is one Newton step of a refit. A replicate that empties an arm is NULL.
+-- replicate and the seed. Adding rest_a is one Newton step of a refit. A replicate that empties an arm is NULL
+-- or absent. The buckets are too few for the engine to share among its threads, so the replicates are dealt out.
+{% set lanes = 4 %}
+{% for lane in range(lanes) %}
+{{ "" if loop.first else "UNION ALL" }}
 SELECT cell_id, replicate
     {% for a in arms %}
     , sum(drawn * own_{{ a }}) / nullif(sum(drawn * mass_{{ a }}), 0) + sum(drawn * rest_{{ a }}) AS shift_{{ a }}
     {% endfor %}
 FROM (
-    SELECT *, CAST(CASE
-        WHEN uniform < {{ poisson_cuts[3] }} THEN {% for cut in poisson_cuts[:3] %}CAST(uniform >= {{ cut }} AS TINYINT){{ "" if loop.last else " + " }}{% endfor %}
-
-        {% for cut in poisson_cuts[4:] %}
-        WHEN uniform < {{ cut }} THEN {{ loop.index + 3 }}
+    SELECT *, CASE
+        {% for cut in poisson_cuts[1:] %}
+        WHEN uniform < {{ cut }} THEN {{ loop.index }}e0
         {% endfor %}
-        ELSE {{ poisson_cuts | length }}
-    END AS DOUBLE) AS drawn
+        ELSE {{ poisson_cuts | length }}e0
+    END AS drawn
     FROM (
         -- hash(a, b) alone mixes its arguments too weakly to draw from.
         SELECT *, hash(hash(bucket, stream)) & 4294967295 AS uniform
@@ -20,7 +22,10 @@ FROM (
         CROSS JOIN (
             SELECT CAST(replicate AS INTEGER) AS replicate, hash(hash(replicate, CAST($seed AS BIGINT))) AS stream
             FROM (SELECT unnest(range(1, $replicates + 1)) AS replicate)
+            WHERE replicate % {{ lanes }} = {{ lane }}
         )
     )
+    WHERE uniform >= {{ poisson_cuts[0] }}
 )
 GROUP BY 1, 2
+{% endfor %}

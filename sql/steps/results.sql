@@ -31,11 +31,16 @@ compared AS (
         {% endif %}
         z,
         {{ on_scale("mean_treated", "mean_control", "difference") }} AS effect,
-        CASE '$scale'
-            WHEN 'difference' THEN {{ delta("1", "1") }}
-            WHEN 'ratio' THEN {{ delta("nullif(mean_treated, 0)", "nullif(mean_control, 0)") }}
-            ELSE {{ delta("nullif(mean_treated * (1 - mean_treated), 0)", "nullif(mean_control * (1 - mean_control), 0)") }}
-        END AS effect_error,
+--if on_difference
+        sqrt(greatest(0, variance_treated + variance_control - 2 * covariance))
+--end
+--if on_ratio
+        {{ delta("nullif(mean_treated, 0)", "nullif(mean_control, 0)") }}
+--end
+--if not on_difference and not on_ratio
+        {{ delta("nullif(mean_treated * (1 - mean_treated), 0)", "nullif(mean_control * (1 - mean_control), 0)") }}
+--end
+        AS effect_error,
         CASE WHEN least(mean_treated, mean_control) > 0 THEN {{ delta("mean_treated", "mean_control") }} END AS log_ratio_error,
         lowest >= 0 AND least(mean_treated, mean_control) > 0 AND greatest(variance_treated * ess_treated / nullif(pow(mean_treated, 2), 0),
             variance_control * ess_control / nullif(pow(mean_control, 2), 0)) > {{ limits.SPARSE_VARIATION ** 2 }} AS sparse,

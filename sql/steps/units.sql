@@ -3,7 +3,7 @@
 {% from "parts.sql" import prints %}
 SELECT
     {{ "_ipw_group" if by else "0" }} AS group_id,
-    {{ "_ipw_rows" if by else n_rows }} AS group_rows,
+    CAST({{ limits.MIN_EXPECTED_COUNTERPARTS }} AS DOUBLE) / {{ "_ipw_rows" if by else n_rows }} AS stranded_below,
     {{ arm }} AS arm,
     {{ sample_weight }} AS sample_weight,
     {{ score }} AS score,
@@ -63,5 +63,5 @@ SELECT
 --end
 FROM source
 {% if by %}
-LEFT JOIN {{ groups_join[0] }} ON {{ groups_join[1] }}
+JOIN {{ groups_join[0] }} ON {{ groups_join[1] }}
 {% endif %}

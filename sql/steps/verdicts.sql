@@ -34,7 +34,8 @@ named AS (
         CASE WHEN estimand IN ('ATE', '{{ "ATT" if side == "treated" else "ATU" }}') AND kind <> 'continuous'
             AND least({{ others }}, high - {{ others }}) < 1e-13 * high
             THEN nullif(round(n_{{ side }} * abs({{ side }}_mean_before - round({{ others }} / high) * high) / high), 0) END AS only_{{ side }},
-        CASE WHEN {{ others }} < high / 2
+        CASE WHEN least({{ others }}, high - {{ others }}) >= 1e-13 * high OR kind = 'continuous' THEN NULL
+            WHEN {{ others }} < high / 2
             THEN concat(covariate, ' = ', coalesce(level, regexp_replace(CAST(centre + high / factor AS VARCHAR), '[.]0$', '')))
             ELSE concat(covariate, coalesce(' = ' || other_level, ' <> ' || level, ' = ' || regexp_replace(CAST(centre AS VARCHAR), '[.]0$', '')))
         END AS only_{{ side }}_name{{ "" if loop.last else "," }}
@@ -49,13 +50,14 @@ worst AS (
         count_if(abs(square_smd) > square_limit) AS n_uneven_squares,
         max_by(smd_limit, abs(smd)) AS smd_limit,
         max_by(square_limit, abs(square_smd)) AS square_limit,
-        max_by(concat(name, ' (SMD ', round(smd, 2), ')'), CASE WHEN abs(smd) > smd_limit THEN abs(smd) END) AS uneven,
-        max_by(concat(covariate, ' (variance ratio ', round(treated_variance_after / nullif(control_variance_after, 0), 2),
-            '), which equal means do not mend. Refit with spline(', covariate, ') among the covariates, or with more spline terms.'),
-            CASE WHEN abs(square_smd) > square_limit THEN abs(square_smd) END) AS uneven_square,
+        -- Words cost more than all the sums, so only the terms at fault get any. max_by skips the others.
+        max_by(CASE WHEN abs(smd) > smd_limit THEN concat(name, ' (SMD ', round(smd, 2), ')') END, abs(smd)) AS uneven,
+        max_by(CASE WHEN abs(square_smd) > square_limit THEN concat(covariate, ' (variance ratio ', round(treated_variance_after / nullif(control_variance_after, 0), 2),
+            '), which equal means do not mend. Refit with spline(', covariate, ') among the covariates, or with more spline terms.') END,
+            abs(square_smd)) AS uneven_square,
         max_by(name, abs(treated_mean_before - control_mean_before) / sd) AS most_different,
         {% for side in ["treated", "control"] %}
-        max_by(concat('all ', CAST(only_{{ side }} AS BIGINT), ' rows with ', only_{{ side }}_name, ' are {{ "treated" if side == "treated" else "controls" }}'), only_{{ side }}) AS only_{{ side }},
+        max_by('all ' || CAST(only_{{ side }} AS BIGINT) || ' rows with ' || only_{{ side }}_name || ' are {{ "treated" if side == "treated" else "controls" }}', only_{{ side }}) AS only_{{ side }},
         {% endfor %}
         coalesce(max(only_treated), 0) + coalesce(max(only_control), 0) AS n_one_armed
     FROM named
