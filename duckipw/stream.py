@@ -96,10 +96,11 @@ class Stream:
             cell = f"{self.group} * {model.method.arms} + {model.arms.sql} + 1"
             rate = f"list_extract({literal(keep_rates.ravel().tolist())}, greatest({cell}, 1))"
             if model.row_id:
-                # A test that reads no column, in a query of its own, lets the scan skip blocks.
-                blocks = in_block_sample(model.row_id, math.ceil(65_536 * keep_rates[list(groups)].max()))
-                table = f"(SELECT *, {model.row_id} AS {model.row_id} FROM {table} WHERE {blocks})"
                 sampled = in_block_sample(model.row_id, f"65536 * {rate}")
+                if not self.engine.distributed:
+                    # A test that reads no column, in a query of its own, lets DuckDB skip blocks.
+                    blocks = in_block_sample(model.row_id, math.ceil(65_536 * keep_rates[list(groups)].max()))
+                    table = f"(SELECT *, {model.row_id} AS {model.row_id} FROM {table} WHERE {blocks})"
             else:
                 contents = ", ".join(column.sql for column in model.roles.inputs)
                 sampled = f"hash(hash({contents})) % 65536 < 65536 * {rate}"

@@ -45,7 +45,12 @@ def render(model: Model, table: str, side: Callable[[str], str], dialect: Dialec
     tables = {name: side(name) for name in SIDE_TABLES}
     context = _source(model, tables["groups"], dialect) | _statistics(model) | _fingerprint(model, dialect)
     return _environment().render_template(
-        "query.sql", table=table, stored=tables, finals=[kind for kind in kinds() if kind != "placebo"], **context
+        "query.sql",
+        replicate_lanes=dialect.replicate_lanes,
+        table=table,
+        stored=tables,
+        finals=[kind for kind in kinds() if kind != "placebo"],
+        **context,
     )
 
 
@@ -143,6 +148,7 @@ def _fingerprint(model: Model, dialect: Dialect) -> dict[str, Any]:
     mixed = total(Sql(f"({value})") * (math.sqrt(k + 2) / 8 / spread) for k, (value, spread) in enumerate(parts))
     return {
         "hashed": hashed + written + observed,
+        "prints_with_sums": dialect.prints_with_sums,
         "mixed": text(mixed),
         "print_suffixes": ["", *(f"_{k}" for k in range(len(model.modelled_outcomes)))],
         "modelled": [{"name": literal(c.name), "value": nan_as_null(c.as_number)} for c in model.modelled_outcomes],

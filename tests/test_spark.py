@@ -3,9 +3,11 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import duckdb
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 import support
@@ -233,6 +235,26 @@ def test_newton_passes_over_partitions(spark, monkeypatch):
     ]  # fmt: skip
     agree(found, expected, without=["shop"])
     agree_on(fits, "ate", across_groups=True)
+
+
+def test_a_large_fit_is_nudged_and_streamed(spark, monkeypatch):
+    monkeypatch.setattr("duckipw.stream.SAMPLE_ROWS", 3000)
+    frame = support.campaign(9000)
+    on_spark, _ = both(spark, frame, "large", 3, treatment="z", covariates=COVARIATES, outcome="y")
+    assert in_sql(spark, on_spark.call("att"))[0]["estimate"] == approx(oracle.att(frame), rel=1e-7)
+
+
+@pytest.mark.parametrize("kept", sorted((Path(__file__).parent / "data").glob("spark_format_*")), ids=lambda p: p.name)
+def test_a_fit_of_each_stored_format_answers(spark, kept):
+    spark.sql(f"CREATE SCHEMA {kept.name}")
+    token = next(kept.glob("ipw_model_*")).stem.removeprefix("ipw_model_")
+    for path in kept.iterdir():
+        rows = spark.read.parquet(str(path)).writeTo(f"{kept.name}.{path.stem}").using("parquet")
+        rows.tableProperty("duckipw.model", token).create()
+    fit, expected = duckipw.load(spark, f"{kept.name}.kept"), approx(oracle.att(support.campaign(400)), rel=1e-7)
+    assert in_sql(spark, fit.call("att"))[0]["estimate"] == expected
+    assert fit.rows("att")[0]["estimate"] == expected
+    assert len(fit.rows("balance")) == 5
 
 
 def test_a_fit_from_start_to_end(spark, monkeypatch):

@@ -26,7 +26,10 @@ Columns = Mapping[str, "np.ndarray | Texts"]  # a matrix makes a column of lists
 
 
 class Dialect(Protocol):
-    """The few expressions that cannot be translated between engines."""
+    """The few things in which engines need different SQL, beyond its translation."""
+
+    prints_with_sums: bool  # whether a fit's fingerprint is quicker in the scan for balance than in one of its own
+    replicate_lanes: int  # the branches that a bootstrap is split into, for threads to share
 
     def row_id(self, columns: Sequence[str]) -> str | None:
         """A number that tells the rows of a table with these columns apart, if the engine has one."""

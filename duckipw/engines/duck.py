@@ -21,6 +21,9 @@ BATCH_ROWS = 32_768
 
 
 class DuckDialect:
+    prints_with_sums = True
+    replicate_lanes = 4
+
     def row_id(self, columns: Sequence[str]) -> str | None:
         return None if "rowid" in map(str.lower, columns) else "rowid"
 

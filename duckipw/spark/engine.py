@@ -54,6 +54,9 @@ class SparkEngine:
         self, sql: str, work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], by_group: bool = False
     ) -> list[Result]:
         rows = self.steps.frame(sql)
+        # Spark turns one array into Arrow in little over half the time of as many columns.
+        terms = [name for name in rows.columns if name.startswith("x_")]
+        rows = rows.select(F.array(*(F.col(name).cast("double") for name in terms)), *rows.columns[len(terms) :])
         if by_group:
             rows = rows.repartition(self._tasks(), "group_id").sortWithinPartitions("group_id")
         else:
@@ -112,7 +115,17 @@ def _arrow_type(kind: DataType) -> pa.DataType:
 def _packed(
     work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    yield pa.record_batch({"result": pa.array([pickle.dumps(list(work(batches)))], pa.binary())})
+    yield pa.record_batch(
+        {"result": pa.array([pickle.dumps(list(work(map(_unpacked, filter(len, batches)))))], pa.binary())}
+    )
+
+
+def _unpacked(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The first column's lists, as columns again."""
+    terms = batch[0].flatten().to_numpy().reshape(len(batch), -1).T
+    return pa.record_batch(
+        [*terms, *batch.columns[1:]], [*(f"x_{j}" for j in range(len(terms))), *batch.schema.names[1:]]
+    )
 
 
 class DriverProgress:

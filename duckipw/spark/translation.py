@@ -16,6 +16,9 @@ INFINITY = "CAST('inf' AS DOUBLE)"
 
 
 class SparkDialect:
+    prints_with_sums = False  # Java compiles the two together three times worse
+    replicate_lanes = 1
+
     def row_id(self, columns: Sequence[str]) -> str:
         return PLACE
 
@@ -125,6 +128,14 @@ def _element(items: Node, place: Node) -> Node:
     return _call("try_element_at", items, _call("int", place))
 
 
+def _list(node: exp.ArrayAgg) -> Node | None:
+    """Spark's takes no ORDER BY."""
+    if not isinstance(node.this, exp.Order):
+        return None
+    pairs = "array_sort(collect_list(named_struct('place', :place, 'item', :item)))"
+    return _like(f"transform({pairs}, pair -> pair.item)", place=node.this.expressions[0].this, item=node.this.this)
+
+
 def _range(node: exp.GenerateSeries) -> Node:
     last = exp.Sub(this=exp.Paren(this=node.args["end"]), expression=exp.Literal.number(1))
     end = last if node.args.get("is_end_exclusive") else node.args["end"]
@@ -158,12 +169,16 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "fsum": lambda x: _call("sum", x),
     "isfinite": lambda x: _like(f"abs(double(:x)) < {INFINITY}", x=x),
     "list_extract": _element,
+    "list_inner_product": lambda a, b: _like(
+        "aggregate(zip_with(:a, :b, (x, y) -> x * y), double(0), (total, x) -> total + x)", a=a, b=b
+    ),
     "list_position": lambda items, x: _like("int(nullif(array_position(:items, :x), 0))", items=items, x=x),
 }
 
 _RULES: dict[type, Callable[..., Node | None]] = {
     exp.Anonymous: lambda node: (rule := _FUNCTIONS.get(node.name.lower())) and rule(*node.expressions),
     exp.ArgMax: lambda node: _like("max_by(:a, IF(:a IS NULL, NULL, :b))", a=node.this, b=node.expression),
+    exp.ArrayAgg: _list,
     exp.Bracket: lambda node: _element(node.this, node.expressions[0]),
     exp.Cast: _cast,
     exp.Concat: _concat,

@@ -23,7 +23,7 @@ from duckipw.spark.steps import keep
 from duckipw.spark.translation import quoted
 from duckipw.templates import SIDE_TABLES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TOKEN_PROPERTY = "duckipw.model"  # on the table of scores. Spark would redact a property called token.
 MODEL_PREFIX = "ipw_model_"
 LAYOUT = pa.schema({"part": pa.string(), "place": pa.int64(), "text": pa.string(), "arrow": pa.binary()})
@@ -161,7 +161,7 @@ def restore_model(spark: SparkSession, con: duckdb.DuckDBPyConnection, fit: Stor
     """Put `model_parts` back into a database on the driver."""
     rows = spark.table(fit.model.sql).where("part = 'router' OR arrow IS NOT NULL").collect()
     rows.sort(key=lambda row: row.place)
-    for name in SIDE_TABLES:
-        if chunks := [pa.ipc.open_stream(row.arrow).read_all() for row in rows if row.part == name]:
-            keep(con, side_table(fit.token, name), pa.concat_tables(chunks))
+    for name in {row.part for row in rows} - {"router"}:
+        chunks = [pa.ipc.open_stream(row.arrow).read_all() for row in rows if row.part == name]
+        keep(con, side_table(fit.token, name), pa.concat_tables(chunks))
     con.execute(next(row.text for row in rows if row.part == "router"))

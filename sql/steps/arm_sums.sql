@@ -29,9 +29,11 @@ weighed AS NOT MATERIALIZED (
 numeric_sums AS (
     SELECT weighting_id AS tilt_id, {{ cell() }}, arm,
         count(*) AS n_rows,
+        {% if prints_with_sums %}
 --if at_fit
         {{ print_sums() }}
 --end
+        {% endif %}
         {{ "count(*)" if all_scored else "count_if(scored)" }} AS n_scored,
         {{ "count(DISTINCT CASE WHEN share > 0 THEN unit END)" if clustered else "0" }} AS n_clusters,
         {{ "sum(" ~ is_clipped ~ ")" if clipped else "0" }} AS n_clipped,

@@ -55,8 +55,8 @@ edges AS (
             {% for side in ["treated", "control"] %}
             , 1 / nullif(sum({{ side }}_{{ time }}) OVER whole, 0) AS {{ side }}_unit_{{ time }}
             {% endfor %}
-            , (sum(treated_{{ time }}) OVER so_far - treated_{{ time }}) / nullif(sum(treated_{{ time }}) OVER whole, 0)
-                - (sum(control_{{ time }}) OVER so_far - control_{{ time }}) / nullif(sum(control_{{ time }}) OVER whole, 0) AS start_{{ time }}
+            , ((sum(treated_{{ time }}) OVER so_far) - treated_{{ time }}) / nullif(sum(treated_{{ time }}) OVER whole, 0)
+                - ((sum(control_{{ time }}) OVER so_far) - control_{{ time }}) / nullif(sum(control_{{ time }}) OVER whole, 0) AS start_{{ time }}
             {% endfor %}
         FROM bins
         WINDOW whole AS (PARTITION BY {{ curve }}), so_far AS (PARTITION BY {{ curve }} ORDER BY place ROWS UNBOUNDED PRECEDING)

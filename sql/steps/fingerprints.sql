@@ -1,6 +1,7 @@
--- What the fitted inputs sum to. A fit stores it by group, from the scan that it makes for balance. A refit takes
--- it by group to find those that changed, and every call takes it in all.
+-- What the fitted inputs sum to. A fit stores it by group, if it can from the scan that it makes for balance. A
+-- refit takes it by group to find those that changed, and every call takes it in all.
 {% from "parts.sql" import prints, print_sums %}
+{% if prints_with_sums %}
 --if is_store_fingerprints
 SELECT cell_group AS group_id, sum(n_rows) AS n_rows
     {% for suffix in print_suffixes %}
@@ -10,6 +11,7 @@ FROM {{ stored.arm_sums }}
 WHERE tilt_id = (SELECT min(tilt_id) FROM {{ stored.arm_sums }})
 GROUP BY 1
 --else
+{% endif %}
 SELECT
 --if at_fit
     group_id,
@@ -34,4 +36,6 @@ FROM (
 --if at_fit
 GROUP BY group_id
 --end
+{% if prints_with_sums %}
 --end
+{% endif %}

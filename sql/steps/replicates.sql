@@ -1,8 +1,7 @@
 -- The Poisson bootstrap: how far each replicate moves each arm's mean. A count depends only on the bucket, the
 -- replicate and the seed. Adding rest_a is one Newton step of a refit. A replicate that empties an arm is NULL
 -- or absent. The buckets are too few for the engine to share among its threads, so the replicates are dealt out.
-{% set lanes = 4 %}
-{% for lane in range(lanes) %}
+{% for lane in range(replicate_lanes) %}
 {{ "" if loop.first else "UNION ALL" }}
 SELECT cell_id, replicate
     {% for a in arms %}
@@ -22,7 +21,7 @@ FROM (
         CROSS JOIN (
             SELECT CAST(replicate AS INTEGER) AS replicate, hash(hash(replicate, CAST($seed AS BIGINT))) AS stream
             FROM (SELECT unnest(range(1, $replicates + 1)) AS replicate)
-            WHERE replicate % {{ lanes }} = {{ lane }}
+            WHERE replicate % {{ replicate_lanes }} = {{ lane }}
         )
     )
     WHERE uniform >= {{ poisson_cuts[0] }}

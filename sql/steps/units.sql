@@ -52,10 +52,11 @@ SELECT
     struct_pack(*COLUMNS(lambda name: lower(name) NOT IN ('ipw_weight', '_ipw_group', '_ipw_rows')
         AND NOT starts_with(name, '_ipw_by_'))) AS record,
 --end
-    -- After the terms: Spark's planner takes twice as long for each one that is named after an expression that holds it.
+    {% if prints_with_sums %}
 --if is_store_arm_sums
     {{ prints() }}
 --end
+    {% endif %}
 --if segmented
     $segment_column AS segment
 --else
