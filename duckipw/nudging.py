@@ -10,30 +10,35 @@ import numpy as np
 
 from duckipw import solver
 from duckipw.formula import Sql, Value, choose, indicator, text, total
+from duckipw.model import Model
 from duckipw.problem import Solution
 from duckipw.stream import Stream
-from duckipw.tasks import Task
+from duckipw.tasks import Key, Task
 
 MAX_NUDGES = 4
 LONGEST_NUDGE = 0.25  # in log odds per spread; a longer step shows that the sample's Hessian is not to be trusted
 
 
-def nudged(stream: Stream, tasks: Mapping[int, Task], starts: Mapping[int, Solution], rows: int) -> dict[int, Solution]:
-    """An ungrouped fit's starts, by model, from a sample of this many rows, improved where that pays."""
-    design, starts = stream.model.design, dict(starts)
-    # Least squares takes one pass from anywhere, and SQL is slow at the probit's link and at many levels.
-    methods = {k: task.problem.method for k, task in tasks.items() if design.dense == len(design.terms)}
-    longest = {k: LONGEST_NUDGE for k, method in methods.items() if not (method.linear or method.needs_eta)}
+def is_worthwhile(model: Model) -> bool:
+    """SQL is slow at the probit's link, at many levels and at many groups' coefficients."""
+    return not (model.roles.by or model.method.needs_eta or model.design.dense < len(model.design.terms))
+
+
+def nudged(stream: Stream, tasks: Mapping[int, Task], starts: Mapping[Key, Solution], rows: int) -> dict[Key, Solution]:
+    """Better starts than these, which come from a sample of this many rows."""
+    by_model = {k: starts[0, k] for k in tasks}
+    # Least squares takes one pass from anywhere.
+    longest = {k: LONGEST_NUDGE for k, task in tasks.items() if not task.problem.method.linear}
     for _ in range(MAX_NUDGES):
-        for k, gradient in _gradients(stream, tasks, {k: starts[k].coefficients for k in longest}).items():
-            step = np.tensordot(starts[k].inverse, gradient)
+        for k, gradient in _gradients(stream, tasks, {k: by_model[k].coefficients for k in longest}).items():
+            step = np.tensordot(by_model[k].inverse, gradient)
             size = float(np.abs(step * tasks[k].problem.spreads).max())
             if size < longest.pop(k):
-                starts[k] = replace(starts[k], coefficients=starts[k].coefficients + step)
+                by_model[k] = replace(by_model[k], coefficients=by_model[k].coefficients + step)
                 # A step leaves about its length times the sampling error of the Hessian.
                 if 1.5 * size * (step.size / rows) ** 0.5 > solver.LAST_STEP_STREAMED:
                     longest[k] = size / 2
-    return starts
+    return {(0, k): start for k, start in by_model.items()}
 
 
 def _gradients(stream: Stream, tasks: Mapping[int, Task], points: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:

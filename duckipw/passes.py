@@ -19,10 +19,9 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from duckipw import solver
+from duckipw import nudging, solver
 from duckipw.engines.base import Progress
 from duckipw.kernel import Sums, accumulate
-from duckipw.nudging import nudged
 from duckipw.problem import Failure, Solution
 from duckipw.rows import Reader, Rows, joined
 from duckipw.solver import Newton
@@ -41,7 +40,9 @@ def solve_groups(
 ) -> dict[Key, Solution | Failure]:
     if not tasks or not groups:
         return {}
-    engine, counts, rates = stream.engine, census.counts, stream.keep_rates(census.counts, stream.start_rows)
+    engine, counts, will_nudge = stream.engine, census.counts, nudging.is_worthwhile(stream.model)
+    # A start that will be nudged needs fewer rows.
+    rates = stream.keep_rates(counts, stream.sample_size(stream.sample_rows // 3) if will_nudge else stream.sample_rows)
     sampled = rates.min(axis=1) < 1
     large = [group for group in groups if sampled[group]]
     sizes = counts.sum(axis=1) if census.compact and not large else None
@@ -52,10 +53,8 @@ def solve_groups(
     scan = partial(work.solve_in_memory, sampled, sizes)
     found = dict(engine.map_batches(stream.select(groups, rates, stream.has_weight), scan, by_group))
     starts = {key: start for key, start in found.items() if sampled[key[0]] and isinstance(start, Solution)}
-    if large and not stream.model.roles.by:
-        starts = {
-            (0, k): start for k, start in nudged(stream, tasks, {k: starts[0, k] for k in tasks}, work.rows).items()
-        }
+    if large and will_nudge:
+        starts = nudging.nudged(stream, tasks, starts, work.rows)
     if large:
         points = {k: np.array([starts[group, k].coefficients for group in large]) for k in tasks}
         found |= _solve_streamed(stream, tasks, np.array(large), points, counts, progress)

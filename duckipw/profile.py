@@ -34,8 +34,9 @@ def in_block_sample(row_id: str, share: object) -> str:
 class Profiler:
     def __init__(self, engine: Engine, rows: int, row_id: str | None) -> None:
         self.engine, self.rows = engine, rows
-        large = row_id and rows > 2 * SAMPLE_ROWS
-        self.sampled = f" WHERE {in_block_sample(str(row_id), math.ceil(65_536 * SAMPLE_ROWS / rows))}" if large else ""
+        self.is_sampled, self.sampled = bool(row_id) and rows > 2 * SAMPLE_ROWS, engine.table
+        if self.is_sampled:
+            self.sampled += f" WHERE {in_block_sample(str(row_id), math.ceil(65_536 * SAMPLE_ROWS / rows))}"
 
     def numbers(self, terms: Sequence[Term], columns: Sequence[Column] = ()) -> list[Number]:
         """Centre, scale and gaps, in a fixed number of scans. `columns` are the terms' own, if they have any.
@@ -76,20 +77,20 @@ class Profiler:
         probes = ["count_if({x} > {low} AND {x} < {high})", "avg({x})"]
         found = self._aggregate(values, probes, self.sampled)
         # A sample can miss the rare values of a column that is nearly a flag.
-        doubtful = [j for j, (between, _) in enumerate(found) if self.sampled and not between]
+        doubtful = [j for j, (between, _) in enumerate(found) if self.is_sampled and not between]
         for j, exact in zip(doubtful, self._aggregate([values[j] for j in doubtful], probes), strict=True):
             found[j] = exact
         continuous = [j for j, (between, _) in enumerate(found) if between]
         # Distances are in units of the range, so that no power overflows.
         distances = [
-            {"d": f"(({ranged[j][0].value} - {literal(found[j][1])}) / {literal(ranged[j][2] - ranged[j][1])})"}
+            f"({ranged[j][0].value} - {literal(found[j][1])}) / {literal(ranged[j][2] - ranged[j][1])} AS d_{j}"
             for j in continuous
         ]
         moments = ["avg(abs({d}))", "avg({d} * {d})", "avg({d} * {d} * ({d} * {d}))"]
+        scaled = f"(SELECT {', '.join(distances)} FROM {self.sampled})"
+        shapes = self._aggregate([{"d": f"d_{j}"} for j in continuous], moments, scaled)
         terms = [term for term, *_ in ranged]
-        for j, (deviation, square, fourth) in zip(
-            continuous, self._aggregate(distances, moments, self.sampled), strict=True
-        ):
+        for j, (deviation, square, fourth) in zip(continuous, shapes, strict=True):
             # Powers of two scale exactly, and a rounded centre does not depend on the order of summation.
             spread = 2.0 ** round(math.log2((ranged[j][2] - ranged[j][1]) * (deviation or 1)))
             factor = _factor(spread)
@@ -108,7 +109,7 @@ class Profiler:
         """`count` + 1 evenly spaced quantiles; of the distinct values, where ties would merge some."""
         shares = literal([k / count for k in range(count + 1)])
         for distinct in ("", "DISTINCT"):
-            values = f"SELECT {distinct} {value} AS value FROM {self.engine.table}{self.sampled}"
+            values = f"SELECT {distinct} {value} AS value FROM {self.sampled}"
             ((found,),) = self.engine.rows(f"SELECT quantile_cont(value, {shares}) FROM ({values})")
             if len(set(found or [])) > count:
                 break
@@ -145,12 +146,12 @@ class Profiler:
             f"Leave it out, or, {otherwise}."
         )
 
-    def _aggregate(self, fields: Sequence[dict[str, str]], patterns: Sequence[str], where: str = "") -> list[tuple]:
+    def _aggregate(self, fields: Sequence[dict[str, str]], patterns: Sequence[str], source: str = "") -> list[tuple]:
         """Each pattern, filled with each set of fields, in one scan."""
         if not fields:
             return []
         sums = [pattern.format(**filling) for filling in fields for pattern in patterns]
-        (row,) = self.engine.rows(f"SELECT {', '.join(sums)} FROM {self.engine.table}{where}")
+        (row,) = self.engine.rows(f"SELECT {', '.join(sums)} FROM {source or self.engine.table}")
         return [row[start : start + len(patterns)] for start in range(0, len(row), len(patterns))]
 
 

@@ -36,12 +36,7 @@ class Stream:
         has_arm = f"{model.arms.sql} >= 0" if model.arms.rows_without else None
         self.conditions = [test for test in (has_arm, within_trim) if test]
         self.group = "_ipw_group" if model.roles.by else "0"
-        most = SAMPLE_CELLS // model.design.dense
-        self.sample_rows = min(max(SAMPLE_ROWS, model.arms.rows // 16), most)
-        # A warm start that will be nudged needs fewer rows.
-        self.start_rows = (
-            self.sample_rows if model.roles.by else min(max(SAMPLE_ROWS // 3, model.arms.rows // 16), most)
-        )
+        self.sample_rows = self.sample_size(SAMPLE_ROWS)
         stored = {
             c.as_number: STREAMED_AS_IS[c.type].format(c.sql)
             for c in model.roles.covariates
@@ -50,6 +45,9 @@ class Stream:
         streamed = [("1e0", 0.0), *(_streamed(model.design.terms[j], stored) for j in model.design.numeric)]
         self.numeric = {f"x_{j}": sql for j, (sql, _) in enumerate(streamed)}
         self.reader = Reader(model.design, np.array([centre for _, centre in streamed]))
+
+    def sample_size(self, least: int) -> int:
+        return min(max(least, self.model.arms.rows // 16), SAMPLE_CELLS // self.model.design.dense)
 
     def source(self, groups: Sequence[int], *extra: str | None, table: str | None = None) -> str:
         source = table or self.engine.table

@@ -72,7 +72,7 @@ def cases(scale: float, tv: Path | None) -> dict[str, Case]:
     small_att = "`ipw_att`, {size}, binding included,"
 
     found = {
-        "job-10m": replace(job("", large, target=Target(8, memory_ratio=6)), imports=Imports.OURS),
+        "job-10m": job("", large, target=Target(8, memory_ratio=6)),
         "job-1m": replace(job("", medium, target=Target(4)), imports=Imports.OURS),
         "job-10k": job("", small, target=Target()),
         "bootstrap": paired(

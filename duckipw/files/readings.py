@@ -57,11 +57,16 @@ EMPTY = Reading("CAST(NULL AS DOUBLE)")
 VERBATIM = Reading(f"nullif({TRIMMED}, '')", "true")
 TEXT = Reading(f"CASE WHEN NOT {among(MISSING_TEXT)} THEN {TRIMMED} END", "true")
 WORDS = Reading(f"CASE WHEN NOT {among(MISSING_TEXT)} AND NOT {IS_QUANTITY} THEN {TRIMMED} END", among(MISSING_TEXT))
-BOOLEAN = Reading(f"CASE WHEN {among(TRUE)} THEN true WHEN {among(FALSE)} THEN false END", among(MISSING_TEXT))
+# Here and below, the first test spares the usual spelling a pattern, which takes several times as long.
+BOOLEAN = Reading(
+    f"CASE WHEN cell = 'false' THEN false WHEN cell = 'true' THEN true WHEN {among(TRUE)} THEN true "
+    f"WHEN {among(FALSE)} THEN false END",
+    among(MISSING_TEXT),
+)
 # DuckDB's own cast would round 2.6 and accept 0x1F and 18_24.
 INTEGERS = [
     Reading(
-        f"CASE WHEN regexp_full_match(cell, ' *[-+]?[0-9]+ *') THEN TRY_CAST(cell AS {kind}) "
+        f"CASE WHEN CAST(TRY_CAST(cell AS {kind}) AS VARCHAR) = cell THEN TRY_CAST(cell AS {kind}) "
         f"WHEN {matching('[-+]?[0-9]+')} THEN TRY_CAST({TRIMMED} AS {kind}) END"
     )
     for kind in ("BIGINT", "HUGEINT")
