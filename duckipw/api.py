@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from duckipw import store
-from duckipw.connections import connected
-from duckipw.engines.base import Progress
+from duckipw.duck import store
+from duckipw.duck.connections import connected
+from duckipw.duck.results import DuckFit
+from duckipw.engine import Progress
 from duckipw.errors import InputError
 from duckipw.request import make_request
-from duckipw.results import DuckFit, Fit
+from duckipw.results import Fit
 
 Names = str | Sequence[str] | None
 
@@ -72,35 +73,35 @@ def fit(
     given = {k: v for k, v in locals().items() if k not in ("database", "table", "progress")}
     request = make_request(**given)
     progress = progress or (lambda *_: None)
-    if spark := _spark(database):
-        return spark.fit(database, _table(table), request, progress)
+    if spark := spark_engine(database):
+        return spark.fit(database, table_name(table), request, progress)
     with connected(database) as con:
-        return DuckFit(database, store.fit_table(con, _table(table), request, progress))
+        return DuckFit(database, store.fit_table(con, table_name(table), request, progress))
 
 
 def load(database: Any, table: str, name: str | None = None) -> Fit:
     """A stored fit."""
-    if spark := _spark(database):
-        return spark.load(database, _table(table), name)
+    if spark := spark_engine(database):
+        return spark.load(database, table_name(table), name)
     with connected(database, writing=False) as con:
-        return DuckFit(database, store.find_fit(con, _table(table), name))
+        return DuckFit(database, store.find_fit(con, table_name(table), name))
 
 
 def drop(database: Any, table: str, name: str | None = None) -> None:
     """Remove the named fit, or else all of the table's fits, with everything that they added."""
-    if spark := _spark(database):
-        spark.drop(database, _table(table), name)
+    if spark := spark_engine(database):
+        spark.drop(database, table_name(table), name)
         return
     with connected(database) as con:
-        store.drop_fits(con, _table(table), name)
+        store.drop_fits(con, table_name(table), name)
 
 
-def _spark(database: Any) -> Any:
+def spark_engine(database: Any) -> Any:
     """The Spark engine if `database` is a SparkSession, told without importing pyspark."""
     return import_module("duckipw.spark") if type(database).__module__.startswith("pyspark.") else None
 
 
-def _table(table: Any) -> str:
+def table_name(table: Any) -> str:
     if not (isinstance(table, str) or hasattr(table, "__fspath__")):
         raise InputError(
             f"table must be a name, as text; got {type(table).__name__}. Register a data frame first, and pass into."

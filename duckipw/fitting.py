@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from duckipw import reuse, slots
-from duckipw.binding import bind, read_roles
-from duckipw.engines.base import Engine, Progress
-from duckipw.estimation import estimate
+from duckipw.binding.bind import bind, read_roles
+from duckipw.engine import Engine, Progress
+from duckipw.estimation import reuse
+from duckipw.estimation.estimate import estimate
+from duckipw.estimation.tables import save_model
 from duckipw.model import Model
+from duckipw.queries import slots
 from duckipw.request import Request
-from duckipw.tables import save_model
 
 
 def check(engine: Engine, request: Request) -> None:

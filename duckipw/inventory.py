@@ -8,13 +8,15 @@ from typing import Any
 
 import duckdb
 
-from duckipw import api, copies, store
-from duckipw.connections import open_database, translated
+from duckipw import api
+from duckipw.duck import copies, store
+from duckipw.duck.connections import open_database, translated
+from duckipw.duck.registry import Registry
+from duckipw.duck.results import DuckFit
 from duckipw.errors import InputError, StaleError, StorageError, did_you_mean
 from duckipw.estimands import ESTIMANDS
 from duckipw.quoting import identifier
-from duckipw.registry import Registry
-from duckipw.results import DuckFit, Fit
+from duckipw.results import Fit
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def read_only(path: str | Path) -> Iterator[duckdb.DuckDBPyConnection]:
 @contextmanager
 def chosen_fits(database: Any, table: str | None, name: str | None) -> Iterator[list[Fit]]:
     """All fits of a path, connection or SparkSession, or those on one table, or of one name; or the Fit given."""
-    table = None if table is None else api._table(table)
+    table = None if table is None else api.table_name(table)
     if isinstance(database, Fit):
         if table or name:
             raise InputError("A fit already says which table and name are meant. Leave them out, or pass its database.")
@@ -40,7 +42,7 @@ def chosen_fits(database: Any, table: str | None, name: str | None) -> Iterator[
             return
         with chosen_fits(database.database, database.stored.table.sql, None) as fits:
             yield _named(fits, database.name)
-    elif api._spark(database):
+    elif api.spark_engine(database):
         yield _narrowed(_spark_fits(database, table), name)
     elif isinstance(database, duckdb.DuckDBPyConnection):
         with translated():

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from duckipw.columns import Column
+from duckipw.binding.columns import Column
+from duckipw.binding.treatment import Arms
 from duckipw.design import Category, Design
-from duckipw.engines.base import Dialect
+from duckipw.engine import Dialect
 from duckipw.estimands import ESTIMANDS, MAIN_ESTIMANDS
 from duckipw.methods import Method, method_for
 from duckipw.quoting import identifier
 from duckipw.request import Request
-from duckipw.treatment import Arms
 
 # The models of one fit, by id. Outcome k's model for arm a is FIRST_OUTCOME + k * arms + a.
 PROPENSITY, CENSORING, FIRST_OUTCOME = range(3)

@@ -10,16 +10,18 @@ from typing import Any
 
 import duckdb
 
-from duckipw import api, columns, limits
-from duckipw.binding import read_roles
-from duckipw.connections import translated
-from duckipw.engines.duck import DuckEngine
+from duckipw import api, limits
+from duckipw.binding import columns
+from duckipw.binding.bind import read_roles
+from duckipw.duck.arrow import copy_rows
+from duckipw.duck.connections import translated
+from duckipw.duck.engine import DuckEngine
+from duckipw.duck.results import DuckFit
 from duckipw.errors import InputError
 from duckipw.methods import METHODS, OUTCOME_MODELS
 from duckipw.quoting import identifier, literal
 from duckipw.request import make_request
-from duckipw.results import DuckFit, Fit
-from duckipw.scratch import copy_rows
+from duckipw.results import Fit
 
 MAX_ROWS = 100_000
 MAX_RESAMPLED_ROWS = 100_000_000  # rows x replicates

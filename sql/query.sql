@@ -1,5 +1,5 @@
 -- Every query is these steps, each reading those before it, and then one final SELECT.
--- Jinja fills in what the fit decides. Directives and slots (see duckipw/marks.py) wait for the call.
+-- Jinja fills in what the fit decides. Directives and slots (see duckipw/queries/marks.py) wait for the call.
 WITH source AS NOT MATERIALIZED ({% include "steps/source.sql" %}),
 units AS NOT MATERIALIZED ({% include "steps/units.sql" %}),
 fingerprints AS ({% include "steps/fingerprints.sql" %}),

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from support import campaign, fit
 
-from duckipw.connections import create_database
-from duckipw.registry import FORMAT_VERSION
+from duckipw.duck.connections import create_database
+from duckipw.duck.registry import FORMAT_VERSION
 
 FRAME = campaign(400).eval("wave = id % 2")
 

@@ -14,7 +14,7 @@ from support import REFERENCE, campaign, fit, needs_reference, reference
 
 import duckipw
 from duckipw.calls import MACROS
-from duckipw.connections import create_database
+from duckipw.duck.connections import create_database
 
 pytestmark = pytest.mark.clients
 

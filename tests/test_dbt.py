@@ -12,7 +12,7 @@ from outside import independent_att, tool
 from pytest import approx
 
 from duckipw import demo
-from duckipw.connections import create_database
+from duckipw.duck.connections import create_database
 
 pytestmark = pytest.mark.dbt
 FORMULA = "z ~ age + tenure_months + np.log1p(prior_spend) + member + region"

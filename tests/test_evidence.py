@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import oracle
 import pytest
 from pytest import approx
 from scipy import stats
@@ -55,6 +56,17 @@ def test_placebo_finds_a_missing_confounder(con):
     assert (row["passed"], row["status"]) == (False, "imbalanced") and "before" in row["message"]
     with pytest.raises(duckipw.InputError, match="before the treatment"):
         duckipw.load(con, "t").placebo()
+
+
+@pytest.mark.parametrize("decimals", [0, 2, 12])
+@pytest.mark.parametrize("rows", [60, 20_000])
+def test_ks_distances_are_those_of_a_full_sort(con, rows, decimals):
+    frame = campaign(rows).eval("x = exp(x)").round({"x": decimals})
+    found = fit(con, frame, covariates="x").rows("balance", ks=True)[0]
+    weighted = oracle.att_weights(frame, oracle.logit_scores(frame, ["x"]))
+    for time, weights in (("before", frame.z * 0 + 1), ("after", frame.z * 0 + weighted)):
+        steps = (2 * frame.z - 1) * weights / weights.groupby(frame.z).transform("sum")
+        assert found[f"ks_{time}"] == approx(steps.groupby(frame.x).sum().cumsum().abs().max(), abs=1e-9)
 
 
 def test_balance_of_other_columns_is_that_of_covariates(con):

@@ -17,7 +17,7 @@ ROWS = 20_000
 REFIT = """
 import os, resource, signal, sys
 import duckdb, duckipw
-from duckipw import installation
+from duckipw.duck import installation
 
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)

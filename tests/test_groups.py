@@ -1,6 +1,7 @@
 """Many campaigns in one call: a bad group keeps to its own row, and a refit redoes only what changed."""
 
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 from pytest import approx
@@ -58,6 +59,20 @@ def test_a_bad_group_gets_its_own_row_and_stops_no_other(con, arguments):
     for name in ("good", None):
         alone = one(fit(con, waves(name).drop(columns="wave"), "alone", **arguments), macro)
         assert_same_rows([rows[name] | {"p_adjusted": 0}], [alone | {"p_adjusted": 0}])
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_groups_solved_side_by_side_get_their_own_answers(con, monkeypatch, shuffled):
+    monkeypatch.setattr("duckipw.estimation.work.BUNDLE_CELLS", 20_000)
+    monkeypatch.setattr("duckipw.duck.engine.BATCH_ROWS", 700)
+    frame = pd.concat(campaign(150 + 40 * k, seed=k).assign(wave=k) for k in range(25))
+    frame.loc[frame.wave == 3, "z"] = (frame.x > 0).astype(int)[frame.wave == 3]
+    frame.loc[frame.wave == 7, "flag"] = (frame.region == "west").astype(int)[frame.wave == 7]
+    rows = fit(con, frame.sample(frac=1, random_state=0) if shuffled else frame, by="wave").rows("att")
+    assert [row["wave"] for row in rows if row["estimate"] is None] == [3]
+    for row in rows[:3] + rows[4:]:
+        covariates = ["x", "region"] + ["flag"] * (row["wave"] != 7)
+        assert row["estimate"] == approx(oracle.att(frame[frame.wave == row["wave"]], covariates), rel=1e-8)
 
 
 def test_every_macro_answers_beside_bad_groups(con):

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from support import COVARIATES, campaign, fit, load, one
 
 import duckipw
-from duckipw import solver
+from duckipw.solver import newton
 
 FRAME = campaign(600)
 
@@ -128,7 +128,7 @@ def test_a_rare_treatment_with_earnings_in_dollars_matches_glm(con):
 
 
 def test_a_model_that_does_not_converge_is_an_error(con, monkeypatch):
-    monkeypatch.setattr(solver, "MAX_STEPS", 1)
+    monkeypatch.setattr(newton, "MAX_STEPS", 1)
     with pytest.raises(duckipw.FitError, match="did not converge"):
         fit(con, FRAME)
 

@@ -12,7 +12,7 @@ from pytest import approx
 from support import campaign, fit
 
 from duckipw import InputError, StaleError, StorageError, publish
-from duckipw.connections import create_database
+from duckipw.duck.connections import create_database
 
 both_kinds = pytest.mark.parametrize("kind", ["out.duckdb", "out.parquet"])
 

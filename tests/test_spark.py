@@ -222,9 +222,9 @@ def test_report_and_publish(spark, tmp_path):
 
 def test_newton_passes_over_partitions(spark, monkeypatch):
     """Two large groups in streamed passes, beside one that is solved whole and one that cannot be."""
-    monkeypatch.setattr("duckipw.stream.SAMPLE_ROWS", 400)
+    monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", 400)
     # Standard errors use the Hessian from before the last step, and the two engines start from other samples.
-    monkeypatch.setattr("duckipw.solver.LAST_STEP_STREAMED", 1e-9)
+    monkeypatch.setattr("duckipw.estimation.passes.LAST_STEP_STREAMED", 1e-9)
     frame = support.campaign(3000)
     frame["shop"] = pd.cut(frame.id, [-1, 1400, 2700, 2996, 3000], labels=["a", "b", "c", "d"]).astype(object)
     frame["shop"] = frame.shop.mask(frame.shop == "b")
@@ -238,7 +238,7 @@ def test_newton_passes_over_partitions(spark, monkeypatch):
 
 
 def test_a_large_fit_is_nudged_and_streamed(spark, monkeypatch):
-    monkeypatch.setattr("duckipw.stream.SAMPLE_ROWS", 3000)
+    monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", 3000)
     frame = support.campaign(9000)
     on_spark, _ = both(spark, frame, "large", 3, treatment="z", covariates=COVARIATES, outcome="y")
     assert in_sql(spark, on_spark.call("att"))[0]["estimate"] == approx(oracle.att(frame), rel=1e-7)

@@ -8,7 +8,7 @@ from support import campaign, fit, load, one
 
 import duckipw
 from duckipw.calls import MACROS
-from duckipw.engines.duck import DuckEngine
+from duckipw.duck.engine import DuckEngine
 
 CHANGES = {
     "treatment permuted": "UPDATE t SET z = other.z FROM t AS other WHERE other.id = (t.id + 1) % 1000",

@@ -13,7 +13,7 @@ from make_stored_format import FRAME, make_database
 from support import fit, one
 
 import duckipw
-from duckipw.registry import FORMAT_VERSION
+from duckipw.duck.registry import FORMAT_VERSION
 
 OTHER_PYTHON = os.environ.get("DUCKIPW_OTHER_PYTHON")
 ATT = pytest.approx(oracle.att(FRAME), rel=1e-7)

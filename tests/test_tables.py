@@ -317,3 +317,9 @@ def test_settings_that_change_the_meaning_of_sql_are_refused(con, setting):
     con.execute(f"SET {setting}")
     with pytest.raises(duckipw.InputError, match="RESET"):
         fit(con, FRAME)
+
+
+def test_a_row_inserted_after_a_fit_has_no_score(con):
+    fit(con, campaign(300))
+    con.execute("INSERT INTO t (id) VALUES (-1)")
+    assert con.sql("SELECT ipw_score FROM t WHERE id = -1").fetchall() == [(None,)]

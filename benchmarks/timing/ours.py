@@ -18,7 +18,7 @@ BALANCE = ("smd_before", "smd_after", "variance_ratio_after")
 
 def preload(options: dict[str, Any]) -> None:
     """What duckipw would import on first use."""
-    for module in ("api", "learners") if options.get("method") == "boosting" else ("api",):
+    for module in ("api", "estimation.learners") if options.get("method") == "boosting" else ("api",):
         import_module(f"duckipw.{module}")
 
 

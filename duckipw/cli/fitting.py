@@ -15,7 +15,7 @@ from duckipw.cli.output import show_macro
 from duckipw.cli.reading import own_estimand, write_report
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import with_flags
-from duckipw.connections import translated
+from duckipw.duck.connections import translated
 from duckipw.errors import InputError
 from duckipw.request import make_request
 from duckipw.results import Fit

@@ -13,7 +13,7 @@ Options = Mapping[str, Mapping[str, Any]]  # an argument's name, and what argpar
 
 def names(text: str) -> list[str]:
     """A comma-separated list. Expressions keep their commas, and so does a name in double quotes."""
-    from duckipw.covariates import split_list
+    from duckipw.binding.covariates import split_list
 
     return [
         entry[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")+"', entry) else entry for entry in split_list(text)
@@ -110,8 +110,7 @@ def _macro_option(argument: Argument) -> dict[str, Any]:
     default = argument.default
     if default is False:
         return switch(argument.help)
-    shown = ",".join(map(str, default)) if isinstance(default, list | tuple) else default
-    help = argument.help + ("" if default is None else f"; default: {shown}")
+    help = argument.help + ("" if default is None else f"; default: {default}")
     if argument.is_list:
         return several(help)
     if argument.choices:

@@ -13,7 +13,7 @@ from duckipw.cli.options import given
 from duckipw.cli.output import show, show_macro, started
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import printable
-from duckipw.registry import Registry
+from duckipw.duck.registry import Registry
 from duckipw.results import Fit
 
 

@@ -11,8 +11,8 @@ from duckipw.cli.options import given
 from duckipw.cli.output import show_macro, show_records
 from duckipw.cli.tables import say
 from duckipw.cli.terminal import note, working
-from duckipw.connections import transaction
 from duckipw.demo import COVARIATES, OUTCOMES, TABLE, TREATMENT, create_campaign, holds_campaign, true_effects
+from duckipw.duck.connections import transaction
 from duckipw.errors import InputError, IpwError
 from duckipw.results import Fit
 

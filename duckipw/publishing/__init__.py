@@ -13,13 +13,14 @@ from typing import Any
 import duckdb
 
 from duckipw import __version__, inventory
-from duckipw.connections import transaction
+from duckipw.duck.connections import transaction
+from duckipw.duck.results import DuckFit
 from duckipw.errors import InputError
 from duckipw.publishing.destinations import rebuilt
 from duckipw.publishing.gathering import Rows, gather
 from duckipw.publishing.schema import AGES, FORMAT_VERSION, TABLES
 from duckipw.quoting import literal
-from duckipw.results import DuckFit, Fit
+from duckipw.results import Fit
 
 __all__ = ["Publication", "publish"]
 

@@ -59,7 +59,7 @@ class Findings:
         return self.overall(self.effect_macro)
 
     def sensitivity(self) -> list[Row]:
-        if self.given.get("per") and "per" not in MACROS["sensitivity"].arguments:
+        if self.given.get("per"):
             raise InputError("ipw_sensitivity has no bounds for a rate. Leave out per to bound the outcome's mean.")
         return self.overall("sensitivity")
 

@@ -6,23 +6,23 @@ from typing import Any
 
 import duckdb
 
-from duckipw import columns
 from duckipw.api import Names
-from duckipw.catalog import require_table
-from duckipw.columns import Column
-from duckipw.connections import connected
-from duckipw.engines.base import Engine, Progress
-from duckipw.engines.duck import DuckEngine
+from duckipw.binding import columns
+from duckipw.binding.columns import Column
+from duckipw.binding.treatment import read_arms
+from duckipw.duck.arrow import copy_rows
+from duckipw.duck.catalog import require_table
+from duckipw.duck.connections import connected
+from duckipw.duck.engine import DuckEngine
+from duckipw.engine import Engine, Progress
 from duckipw.errors import InputError
 from duckipw.quoting import literal
 from duckipw.request import Request, make_request
-from duckipw.scratch import copy_rows
 from duckipw.selection.candidates import Candidate, list_candidates, profile
 from duckipw.selection.merging import merge
 from duckipw.selection.ranking import Rows, rank
 from duckipw.selection.result import Selection
 from duckipw.selection.trial import try_out
-from duckipw.treatment import read_arms
 
 SAMPLED_ROWS_PER_ARM = 50_000
 

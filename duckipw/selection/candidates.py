@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 import duckdb
 
-from duckipw import columns, limits
-from duckipw.columns import Column
-from duckipw.covariates import read_covariates
-from duckipw.engines.base import Engine
-from duckipw.profile import IDENTIFIER_NAME
+from duckipw import limits
+from duckipw.binding import columns
+from duckipw.binding.columns import Column
+from duckipw.binding.covariates import read_covariates
+from duckipw.binding.profile import IDENTIFIER_NAME
+from duckipw.engine import Engine
 from duckipw.quoting import identifier
 from duckipw.request import Request
 

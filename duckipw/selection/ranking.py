@@ -8,9 +8,9 @@ import duckdb
 from minijinja import Environment
 from scipy.special import fdtrc
 
+from duckipw.queries.templates import FOLDER
 from duckipw.quoting import literal
 from duckipw.selection.candidates import Candidate, Explained, check_levels
-from duckipw.templates import FOLDER
 
 CHANCE = 0.01  # the share of useless columns that pass for predictors
 CURVE_CHANCE = 0.001

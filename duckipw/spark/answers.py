@@ -17,8 +17,8 @@ from sqlglot import exp
 from duckipw.calls import ARGUMENTS, MACROS
 from duckipw.errors import InputError
 from duckipw.model import Model
+from duckipw.queries.slots import output_name
 from duckipw.quoting import identifier
-from duckipw.slots import output_name
 from duckipw.spark.engine import query_text
 from duckipw.spark.failures import translated
 from duckipw.spark.outline import outline

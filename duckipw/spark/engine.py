@@ -14,12 +14,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DataType
 
-from duckipw import macros
-from duckipw.engines.base import Columns, Dialect, Progress, Result
-from duckipw.engines.duck import DuckEngine
+from duckipw.duck.arrow import save_table
+from duckipw.duck.engine import DuckEngine
+from duckipw.engine import Columns, Dialect, Progress, Result
 from duckipw.model import Model
+from duckipw.queries import macros
 from duckipw.quoting import identifier, literal
-from duckipw.spark.steps import ROWS, Steps, driver_database, keep
+from duckipw.spark.steps import ROWS, Steps, driver_database
 from duckipw.spark.translation import PLACE, SparkDialect
 
 ROW_COLUMN = "ipw_row"  # the bootstrap's unit, where there is no key or cluster
@@ -71,7 +72,7 @@ class SparkEngine:
         return self.driver.side(name, token)
 
     def save_query(self, name: str, sql: str) -> None:
-        keep(self.con, self.side(name), self.steps.table(sql))
+        save_table(self.con, self.side(name), self.steps.table(sql))
 
     def save_columns(self, name: str, columns: Columns) -> None:
         self.driver.save_columns(name, columns)
@@ -102,7 +103,9 @@ def query_text(con: duckdb.DuckDBPyConnection, kind: str, arguments: Mapping[str
 
 def mirror(con: duckdb.DuckDBPyConnection, rows: DataFrame) -> None:
     """An empty copy of the table, in which DuckDB finds names and types as it would in its own."""
-    keep(con, ROWS.sql, pa.schema([(field.name, _arrow_type(field.dataType)) for field in rows.schema]).empty_table())
+    save_table(
+        con, ROWS.sql, pa.schema([(field.name, _arrow_type(field.dataType)) for field in rows.schema]).empty_table()
+    )
 
 
 def _arrow_type(kind: DataType) -> pa.DataType:
@@ -123,9 +126,8 @@ def _packed(
 def _unpacked(batch: pa.RecordBatch) -> pa.RecordBatch:
     """The first column's lists, as columns again."""
     terms = batch[0].flatten().to_numpy().reshape(len(batch), -1).T
-    return pa.record_batch(
-        [*terms, *batch.columns[1:]], [*(f"x_{j}" for j in range(len(terms))), *batch.schema.names[1:]]
-    )
+    names = [*(f"x_{j}" for j in range(len(terms))), *batch.schema.names[1:]]
+    return pa.record_batch([*terms, *batch.columns[1:]], names)
 
 
 class DriverProgress:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
 
-from duckipw import connections
+from duckipw.duck import connections
 from duckipw.errors import InputError, IpwError, StaleError, StorageError
 
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from sqlglot import exp
 
-from duckipw.catalog import SCHEMA, TableName
+from duckipw.duck.arrow import save_table
+from duckipw.duck.catalog import SCHEMA, TableName
 from duckipw.quoting import identifier
 from duckipw.spark.outline import Step, joined, needed, outline
 from duckipw.spark.translation import to_spark
@@ -28,12 +29,6 @@ def driver_database() -> duckdb.DuckDBPyConnection:
     con = duckdb.connect(config={"enable_external_access": False, "lock_configuration": True})
     con.execute(f"CREATE SCHEMA {SCHEMA}")
     return con
-
-
-def keep(con: duckdb.DuckDBPyConnection, name: str, table: pa.Table) -> None:
-    con.register("_ipw_fetched", table)
-    con.execute(f"CREATE OR REPLACE TABLE {name} AS FROM _ipw_fetched")
-    con.unregister("_ipw_fetched")
 
 
 class Steps:
@@ -69,13 +64,13 @@ class Steps:
         self.con.begin()
         try:
             for name, table in known.items():
-                keep(self.con, identifier(name), table)
+                save_table(self.con, identifier(name), table)
             for step in steps:
                 if not reads_rows(step):
                     self.con.execute(f"CREATE TABLE {identifier(step.name)} AS {step.text}")
                 elif step.materialized or step.name in SUMS:
                     known[step.name] = self._on_spark(waiting.values(), step).toArrow()
-                    keep(self.con, identifier(step.name), known[step.name])
+                    save_table(self.con, identifier(step.name), known[step.name])
                 else:
                     waiting[step.name] = step
             if reads_rows(final):

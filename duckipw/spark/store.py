@@ -11,7 +11,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from duckipw import fitting
-from duckipw.engines.base import Progress
+from duckipw.engine import Progress
 from duckipw.errors import InputError
 from duckipw.methods import BALANCING
 from duckipw.model import Model

@@ -17,11 +17,11 @@ import sqlglot
 from pyspark.sql import DataFrame, SparkSession
 from sqlglot import exp
 
-from duckipw.catalog import side_table
+from duckipw.duck.arrow import save_table
+from duckipw.duck.catalog import side_table
 from duckipw.errors import InputError, StorageError
-from duckipw.spark.steps import keep
+from duckipw.queries.templates import SIDE_TABLES
 from duckipw.spark.translation import quoted
-from duckipw.templates import SIDE_TABLES
 
 FORMAT_VERSION = 2
 TOKEN_PROPERTY = "duckipw.model"  # on the table of scores. Spark would redact a property called token.
@@ -163,5 +163,5 @@ def restore_model(spark: SparkSession, con: duckdb.DuckDBPyConnection, fit: Stor
     rows.sort(key=lambda row: row.place)
     for name in {row.part for row in rows} - {"router"}:
         chunks = [pa.ipc.open_stream(row.arrow).read_all() for row in rows if row.part == name]
-        keep(con, side_table(fit.token, name), pa.concat_tables(chunks))
+        save_table(con, side_table(fit.token, name), pa.concat_tables(chunks))
     con.execute(next(row.text for row in rows if row.part == "router"))

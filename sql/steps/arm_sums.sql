@@ -94,7 +94,7 @@ SELECT *, CAST(NULL AS INTEGER) AS level_term, 0e0 AS level_plain, 0e0 AS level_
 {% if by %}
 --if across
 -- Pooled, the groups must be balanced like the levels of a category.
-{{ by_level(first_group_term ~ " + group_id", "weighed") }}
+{{ by_level(n_terms ~ " + group_id", "weighed") }}
 --end
 {% endif %}
 {% if clustered %}

@@ -50,7 +50,7 @@ FROM sums JOIN cell_pairs USING (cell_pair)
 JOIN (
     SELECT cell_pair, group_id, list(coalesce(level_sum, 0) ORDER BY term) AS levels
     FROM (SELECT DISTINCT cell_pair, group_id FROM by_level)
-    CROSS JOIN (SELECT unnest(range({{ numeric | length + 1 }}, {{ first_group_term }})) AS term)
+    CROSS JOIN (SELECT unnest(range({{ numeric | length + 1 }}, {{ n_terms }})) AS term)
     LEFT JOIN by_level USING (cell_pair, group_id, term)
     GROUP BY 1, 2
 ) USING (cell_pair, group_id)

@@ -15,7 +15,7 @@ CROSS JOIN (
     {% if by %}
 --if across
     UNION ALL BY NAME
-    SELECT {{ first_group_term }} + group_id AS term, {{ by_label }} AS covariate, 'level' AS kind, -1e0 AS position,
+    SELECT {{ n_terms }} + group_id AS term, {{ by_label }} AS covariate, 'level' AS kind, -1e0 AS position,
         concat_ws(', '{% for name in by %}, coalesce(CAST(by_{{ loop.index0 }} AS VARCHAR), 'NULL'){% endfor %}) AS level,
         0e0 AS centre, 1e0 AS factor, 1e0 AS high
     FROM {{ stored.groups }}

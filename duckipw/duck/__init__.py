@@ -1,0 +1,1 @@
+"""Fits in a DuckDB database."""

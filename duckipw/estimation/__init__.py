@@ -1,0 +1,1 @@
+"""From a model to its coefficients and scores, on any engine."""

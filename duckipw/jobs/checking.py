@@ -1,0 +1,87 @@
+"""`check`: what a scheduler should stop for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from duckipw import inventory
+from duckipw.duck.results import DuckFit
+from duckipw.errors import InputError, StaleError, StorageError, did_you_mean
+from duckipw.results import Fit
+
+STATUSES = ("ok", "imbalanced", "weak_overlap", "no_overlap", "too_few_rows", "failed")
+
+
+@dataclass(frozen=True)
+class Finding:
+    table: str
+    fit: str | None
+    status: str  # one of STATUSES, 'stale', or 'error' where a macro cannot run
+    message: str
+    group: str | None = None
+    estimand: str | None = None
+    outcome: str | None = None
+
+    def __str__(self) -> str:
+        about = filter(None, (inventory.label(self.table, self.fit), self.group, self.estimand, self.outcome))
+        return f"{', '.join(about)}: {self.status}. {self.message}"
+
+
+def check(
+    database: Any,
+    table: str | None = None,
+    *,
+    name: str | None = None,
+    accept: str | Sequence[str] | None = (),
+    estimand: str | None = None,
+    **arguments: Any,
+) -> list[Finding]:
+    """Every stale fit, and every effect whose status is not ok. An empty list is a pass.
+
+    Args:
+        database: a path, which is opened read-only; a DuckDB connection, a SparkSession or a Fit.
+        table, name: which fits to check; default: all.
+        accept: statuses to let pass. Stale scores never pass.
+        estimand: default: each fit's own.
+        arguments: those of the effect macros, such as outcome, segment or missing_outcome.
+    """
+    accepted = {"ok", *([accept] if isinstance(accept, str) else accept or ())}
+    for status in accepted - set(STATUSES):
+        hint = "Refit instead." if status in ("stale", "error") else did_you_mean(str(status), STATUSES)
+        raise InputError(f"{status!r} is not a status that can be accepted. {hint}")
+    given = {key: value for key, value in arguments.items() if value is not None}
+    with inventory.chosen_fits(database, table, name) as fits:
+        return [found for fit in fits for found in _findings(fit, estimand, given) if found.status not in accepted]
+
+
+def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Iterator[Finding]:
+    asked = False  # whether an error could come from the caller's arguments
+    try:
+        checks = fit.rows("diagnostics")
+        inventory.require_fresh_outcome_model(fit)
+        if isinstance(fit, DuckFit) and fit.request["into"]:
+            _require_fresh_source(fit)
+        asked = bool(estimand or arguments)
+        if fit.request["outcome"] or arguments.get("outcome"):
+            rows = fit.rows(inventory.effect_macro(estimand or checks[0]["estimand"]), **arguments)
+        else:
+            rows = fit.rows("diagnostics", estimand=estimand, **arguments) if asked else checks
+    except (StaleError, InputError) as error:
+        if asked and isinstance(error, InputError):
+            raise
+        yield Finding(fit.table, fit.name, "stale" if isinstance(error, StaleError) else "error", str(error))
+        return
+    for row in rows:
+        if row["status"] != "ok":
+            group = inventory.group_label(inventory.group_of(row, fit, arguments)) or None
+            message = row.get("message") or f"{row['metric']} is {row['value']}; its threshold is {row['threshold']}."
+            yield Finding(fit.table, fit.name, row["status"], message, group, row["estimand"], row.get("outcome"))
+
+
+def _require_fresh_source(fit: DuckFit) -> None:
+    """A data frame, a temporary view or a deleted file is not there to compare with, and the copy stands."""
+    try:
+        inventory.require_fresh_copy(fit, fit.stored.record["source"])
+    except (InputError, StorageError) as error:
+        if isinstance(error, StorageError) and "No files found" not in str(error):
+            raise

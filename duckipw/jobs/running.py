@@ -1,0 +1,106 @@
+"""`run`: make the fits of a TOML file, unless nothing changed."""
+
+import os
+from dataclasses import dataclass
+
+import duckdb
+
+from duckipw import api, inventory
+from duckipw.duck import store
+from duckipw.duck.connections import connected, create_database, transaction
+from duckipw.duck.results import DuckFit
+from duckipw.engine import Progress
+from duckipw.errors import InputError, IpwError, StaleError
+from duckipw.jobs.jobfile import Job, WantedFit, read_job
+
+
+@dataclass(frozen=True)
+class Step:
+    table: str  # the one that holds the scores
+    fit: str | None
+    refitted: bool
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{inventory.label(self.table, self.fit)}: {'fitted' if self.refitted else 'skipped'} ({self.reason})"
+
+
+def run(path: str | os.PathLike[str], force: bool = False, progress: Progress | None = None) -> list[Step]:
+    """Make each fit that the file describes, in order, unless it is already there for the same data.
+
+    The database is opened for writing only if there is something to fit. Each fit is a transaction of its own.
+    """
+    job = read_job(path)
+    if job.database.exists() or not job.fits[0].reads_file:
+        return _run(job, force, progress)
+    create_database(job.database).close()
+    try:
+        return _run(job, force, progress)
+    except BaseException:
+        with inventory.read_only(job.database) as con:
+            empty = not con.execute("FROM duckdb_tables()").fetchall()
+        if empty:
+            job.database.unlink()
+        raise
+
+
+def _run(job: Job, force: bool, progress: Progress | None) -> list[Step]:
+    steps: list[Step] = []
+    reason = None
+    with inventory.read_only(job.database) as con:
+        for wanted in job.fits:
+            if reason := "forced" if force else _reason_to_fit(con, wanted):
+                break
+            steps.append(_step(wanted, None))
+    if reason is None:
+        return steps
+    with connected(job.database) as con:
+        remaining = job.fits[len(steps) :]
+        for place, wanted in enumerate(remaining):
+            if place and not force:  # only now, since a fit may read what the one before it wrote
+                reason = _reason_to_fit(con, wanted)
+            if reason:
+                _fit(con, wanted, remaining[place + 1 :], progress)
+            steps.append(_step(wanted, reason))
+    return steps
+
+
+def _step(wanted: WantedFit, reason: str | None) -> Step:
+    return Step(wanted.target, wanted.request.name, reason is not None, reason or "nothing changed")
+
+
+def _fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit, later: list[WantedFit], progress: Progress | None) -> None:
+    try:
+        with transaction(con):
+            # Their columns would keep the copy from being rebuilt, and they are about to be made again.
+            for other in later if wanted.request.into else []:
+                if other.request.name and other.target.lower() == wanted.target.lower() and _stored(con, other):
+                    api.drop(con, other.target, other.request.name)
+            api.fit(con, wanted.source, progress=progress, **wanted.arguments)
+    except IpwError as error:
+        raise type(error)(f"{inventory.label(wanted.target, wanted.request.name)}: {error}") from error
+
+
+def _stored(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> DuckFit | None:
+    try:
+        return DuckFit(con, store.find_fit(con, wanted.target, wanted.request.name))
+    except InputError:
+        return None
+
+
+def _reason_to_fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> str | None:
+    if not (fit := _stored(con, wanted)):
+        return "new"
+    if changed := [key for key, value in wanted.request.described().items() if fit.request.get(key) != value]:
+        return f"{', '.join(changed)} changed"
+    suspect = "the data"
+    try:
+        fit.rows("diagnostics")
+        suspect = "a modelled outcome"
+        inventory.require_fresh_outcome_model(fit)
+        if wanted.request.into:
+            suspect = "the source"
+            inventory.require_fresh_copy(fit, wanted.source)
+    except (StaleError, InputError):  # such as a column that is gone; if that matters, the fit will say so
+        return f"{suspect} changed"
+    return None

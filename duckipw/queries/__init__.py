@@ -1,0 +1,1 @@
+"""From the templates in sql/ to the query behind each call."""

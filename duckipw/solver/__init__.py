@@ -1,0 +1,1 @@
+"""Newton's method. Arrays in, records out, and no database."""

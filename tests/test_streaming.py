@@ -1,0 +1,53 @@
+"""Tables too large to solve in memory: a warm start, nudges in SQL, and streamed passes."""
+
+import numpy as np
+import oracle
+import pytest
+from pytest import approx
+from sandwich import Oracle
+from support import campaign, fit, load, one
+from test_grid import arguments_of, by_cell, covering_cases, label
+from threadpoolctl import threadpool_limits
+
+import duckipw
+
+
+@pytest.mark.parametrize("order", ["id", "z", "x"])
+def test_a_large_table_gets_statsmodels_scores_in_one_pass(con, order):
+    frame, stages = campaign(300_000).sort_values(order), set()
+    fit(con, frame.assign(x=frame.x + 1e6), progress=lambda stage, *_: stages.add(stage))
+    scores = con.sql("SELECT ipw_score FROM t").df().ipw_score
+    np.testing.assert_allclose(scores, oracle.logit_scores(frame), rtol=1e-7)
+    assert "Fitting, pass 1" in stages
+    assert order != "id" or "Fitting, pass 2" not in stages
+
+
+def test_a_large_table_is_balanced_exactly_and_still_judged_on_its_spread(con):
+    frame = campaign(300_000)
+    frame["z"] = (np.random.default_rng(1).random(len(frame)) < 0.3 + 0.4 * (abs(frame.x) > 0.7)).astype(int)
+    row = one(fit(con, frame, method="entropy", estimand="ATT"))
+    assert row["max_abs_smd"] < 1e-7
+    assert row["status"] == "imbalanced" and "spread of x" in row["message"]
+
+
+def test_a_level_that_the_sample_misses_is_fitted(con):
+    frame = campaign(300_000)
+    frame.loc[frame.id.between(5_000, 5_020), "region"] = "rare"
+    assert one(fit(con, frame))["estimate"] == approx(oracle.att(frame), rel=1e-8)
+
+
+@pytest.mark.parametrize("case", list(covering_cases())[::3], ids=label)
+def test_combinations_in_streamed_passes(con, monkeypatch, case):
+    monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", 300)
+    monkeypatch.setattr("duckipw.duck.engine.BATCH_ROWS", 256)
+    # The standard error uses the Hessian from before the last step, and so is only as exact as that step is short.
+    monkeypatch.setattr("duckipw.estimation.passes.LAST_STEP_STREAMED", 1e-7)
+    frame, fitting, calling = arguments_of(case)
+    with threadpool_limits(1):
+        expected = Oracle(frame, **fitting).effects(**calling)
+    load(con, frame)
+    found = by_cell(duckipw.fit(con, "t", control=0, **fitting).rows(case["estimand"].lower(), **calling))
+    assert set(found) == set(expected)
+    for cell, answer in expected.items():
+        assert found[cell]["estimate"] == approx(answer["estimate"], rel=1e-8, abs=1e-10)
+        assert found[cell]["std_error"] == approx(answer["sandwich"], rel=1e-6)
