@@ -18,4 +18,4 @@ class Logit(Method):
         }
 
     def loss(self, arm: Values, p: Values, eta: Values) -> np.ndarray:
-        return -np.log(total(is_in * share for is_in, share in zip(arm, p, strict=True)))
+        return -total(is_in * np.log(share) for is_in, share in zip(arm, p, strict=True))
