@@ -28,7 +28,6 @@ SMD_CEILING = 0.25
 SQUARE_SMD_BAR = 0.2  # a variance ratio of about 0.75 or 1.33 for a normal covariate
 SQUARE_SMD_CEILING = 0.35
 NOISE_MULTIPLE = 3.0
-EXACT_NOISE_ROWS = 100_000  # in each arm; past this, the noise in a spread is taken from the effective size
 
 BOOTSTRAP_BUCKETS = 4_096
 MAX_FAILED_REPLICATE_SHARE = 0.01

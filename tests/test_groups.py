@@ -174,6 +174,12 @@ def test_a_changed_outcome_refits_its_group_only_if_it_is_modelled(con):
     assert_as_fresh(con, fitted, ["effects"], {"estimator": "aipw"}, **arguments)
 
 
+def test_a_failed_group_has_no_scores_after_the_table_is_rebuilt(con):
+    for _ in range(2):
+        fit(con, with_bad_groups(), by="wave")
+    assert con.sql("SELECT count(ipw_score) FROM t WHERE wave IN ('tiny', 'all treated')").fetchall() == [(0,)]
+
+
 def test_other_arguments_refit_every_group(con):
     fit(con, waves("a", "b", "c"), by="wave")
     fit(con, by="wave", covariates=["x", "flag"])

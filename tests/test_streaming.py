@@ -36,6 +36,16 @@ def test_a_level_that_the_sample_misses_is_fitted(con):
     assert one(fit(con, frame))["estimate"] == approx(oracle.att(frame), rel=1e-8)
 
 
+def test_coefficients_are_those_of_a_fit_in_memory_when_the_first_level_is_one_armed(con, monkeypatch):
+    frame = campaign(300_000)
+    frame.loc[(frame.z == 1) & (frame.id % 100 == 0), "region"] = "all treated"
+    streamed = fit(con, frame).rows("model")
+    monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", len(frame))
+    for row, expected in zip(streamed, fit(con, frame).rows("model"), strict=True):
+        assert (row["term"], row["note"]) == (expected["term"], expected["note"])
+        assert row["coefficient"] == approx(expected["coefficient"], rel=1e-6)
+
+
 @pytest.mark.parametrize("case", list(covering_cases())[::3], ids=label)
 def test_combinations_in_streamed_passes(con, monkeypatch, case):
     monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", 300)

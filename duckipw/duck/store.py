@@ -41,8 +41,7 @@ def fit_table(con: duckdb.DuckDBPyConnection, source: str, request: Request, pro
             copied = copies.copied_columns(con, table, earlier, fresh=bool(request.into))
             model = fitting.prepare(engine, request, table.name, progress)
             columns = _plan_columns(engine, model, earlier, [fit for fit in fits if fit is not earlier])
-            is_current = earlier and earlier.format_version == FORMAT_VERSION
-            reusable = reuse.Earlier(earlier.token, earlier.record) if earlier and is_current else None
+            reusable = _reusable(engine, model, earlier)
             model, refitted = fitting.complete(engine, model, reusable, progress)
             engine.alter_table()
 
@@ -88,6 +87,15 @@ def _all_or_nothing(engine: DuckEngine, registry: Registry) -> Iterator[None]:
             if not had_registry:
                 registry.drop()
         raise
+
+
+def _reusable(engine: DuckEngine, model: Model, earlier: StoredFit | None) -> reuse.Earlier | None:
+    """Kept groups are not written, so the table must still have every column of theirs."""
+    if earlier is None or earlier.format_version != FORMAT_VERSION:
+        return None
+    present = set(map(folded, ownership.column_comments(engine.con, engine.name)))
+    is_whole = present.issuperset(folded(model.written(stem)) for stem in model.owned_stems)
+    return reuse.Earlier(earlier.token, earlier.record) if is_whole else None
 
 
 def _plan_columns(engine: DuckEngine, model: Model, earlier: StoredFit | None, others: list[StoredFit]) -> list[str]:

@@ -126,7 +126,6 @@ def _statistics(model: Model) -> dict[str, Any]:
         "trimmed": request.trim and literal("{:g} to {:g}".format(*request.trim)),
         "clustered": bool(model.roles.cluster),
         "balancing": request.balancing,
-        "noise_is_slight": not model.roles.by and min(model.arms.counts) > limits.EXACT_NOISE_ROWS,
         "ks_bins": min(
             max(round(3 * (model.arms.rows / model.groups) ** 0.5), 4), 20_000
         ),  # on each side of the centre

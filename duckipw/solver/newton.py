@@ -108,6 +108,7 @@ class Newton:
         points, notes = self.point[groups], self._notes[groups]
         notes[(notes != Note.FREE) & (notes != Note.REFERENCE) & (points != 0)] = Note.SEPARATED
         notes[notes == Note.UNSUPPORTED] = Note.CONSTANT
+        points = self.problem.rebased(points, notes)
         inverses = inverses.reshape(points.shape + points.shape[1:])
         self.results |= zip(groups.tolist(), map(Solution, points, notes, inverses), strict=True)
         self.running[groups] = False

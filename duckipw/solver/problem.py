@@ -65,6 +65,16 @@ class Problem:
             notes[:, :, among] += first * np.where(is_constant, Note.CONSTANT, Note.REFERENCE).astype(np.int8)
         return notes
 
+    def rebased(self, points: np.ndarray, notes: np.ndarray) -> np.ndarray:
+        """The same model, with each category's reference at 0. A warm start may have had another reference."""
+        points = points.copy()
+        for category in self.design.categories:
+            among = slice(category.first, category.terms.stop)
+            shift = (points[:, :, among] * (notes[:, :, among] == Note.REFERENCE)).sum(axis=2, keepdims=True)
+            points[:, :, among] -= shift
+            points[:, :, :1] += shift
+        return points
+
 
 @dataclass(frozen=True)
 class Solution:

@@ -73,16 +73,7 @@ numeric_sums AS (
 --end
         {{ by_term("tilted_1", "sum(w)", "sum(w * @)") }},
         {{ by_term("tilted_2", none, "sum(w * @ * @)") }},
-        {% if noise_is_slight %}
---if not live
-        -- Fourth powers only say how much of a gap in spread may be noise; comparisons.sql can estimate that.
-        {{ by_term("tilted_4", none, "CAST(NULL AS DOUBLE)") }}
---else
-        {% endif %}
         {{ by_term("tilted_4", none, "sum(w * @ * @ * (w * @ * @))") }}
-        {% if noise_is_slight %}
---end
-        {% endif %}
     FROM weighed
     GROUP BY ALL
 )

@@ -19,8 +19,7 @@ moments AS (
             ELSE mean_{{ time }} * (high - mean_{{ time }})
         END) AS variance_{{ time }},
         {% endfor %}
-        coalesce((keep * sqrt(plain_spread * kurtosis) * plain_sum * square_before + tilt * sqrt(tilted_4)) / nullif(weight_sum, 0),
-            sqrt(weight_spread * kurtosis) * square_after) AS square_noise
+        (keep * sqrt(plain_spread * kurtosis) * plain_sum * square_before + tilt * sqrt(tilted_4)) / nullif(weight_sum, 0) AS square_noise
     FROM means
 ),
 pairs AS (

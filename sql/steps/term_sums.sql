@@ -8,7 +8,7 @@ SELECT weighting_id, estimand, focal, totals.cell_group, totals.cell_segment, to
     coalesce(totals.{{ side }}_1[term + 1], {{ "levels.level_" ~ side ~ ", " if categories or by else "" }}0) AS {{ side }}_1,
     coalesce(totals.{{ side }}_2[term + 1], 0) AS {{ side }}_2,
     {% endfor %}
-    totals.tilted_4[term + 1] AS tilted_4
+    coalesce(totals.tilted_4[term + 1], 0) AS tilted_4
 FROM totals
 CROSS JOIN (
     SELECT * FROM {{ stored.terms }} WHERE shown = 1
