@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from duckipw.duck import store
+from duckipw.duck import finding
 from duckipw.duck.connections import connected
 from duckipw.duck.results import DuckFit
 from duckipw.engine import Progress
 from duckipw.errors import InputError
-from duckipw.request import make_request
 from duckipw.results import Fit
 
 Names = str | Sequence[str] | None
@@ -71,6 +70,10 @@ def fit(
         progress: called with the stage, the rows done and the rows in all (0 if unknown).
     """
     given = {k: v for k, v in locals().items() if k not in ("database", "table", "progress")}
+    # Here, so that reading a fit does not wait for NumPy and Arrow.
+    from duckipw.duck import store
+    from duckipw.request import make_request
+
     request = make_request(**given)
     progress = progress or (lambda *_: None)
     if spark := spark_engine(database):
@@ -84,11 +87,13 @@ def load(database: Any, table: str, name: str | None = None) -> Fit:
     if spark := spark_engine(database):
         return spark.load(database, table_name(table), name)
     with connected(database, writing=False) as con:
-        return DuckFit(database, store.find_fit(con, table_name(table), name))
+        return DuckFit(database, finding.find_fit(con, table_name(table), name))
 
 
 def drop(database: Any, table: str, name: str | None = None) -> None:
     """Remove the named fit, or else all of the table's fits, with everything that they added."""
+    from duckipw.duck import store
+
     if spark := spark_engine(database):
         spark.drop(database, table_name(table), name)
         return

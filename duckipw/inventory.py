@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 
 from duckipw import api
-from duckipw.duck import copies, store
+from duckipw.duck import copies, finding
 from duckipw.duck.connections import open_database, translated
 from duckipw.duck.registry import Registry
 from duckipw.duck.results import DuckFit
@@ -54,7 +54,7 @@ def chosen_fits(database: Any, table: str | None, name: str | None) -> Iterator[
 
 def _duck_fits(con: duckdb.DuckDBPyConnection, table: str | None) -> list[Fit]:
     ((catalog,),) = con.execute("SELECT current_database()").fetchall()
-    stored = store.find_fits(con, table) if table else Registry(con, catalog).read()
+    stored = finding.find_fits(con, table) if table else Registry(con, catalog).read()
     return [DuckFit(con, fit) for fit in stored]
 
 

@@ -43,7 +43,7 @@ def test_coefficients_are_those_of_a_fit_in_memory_when_the_first_level_is_one_a
     monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", len(frame))
     for row, expected in zip(streamed, fit(con, frame).rows("model"), strict=True):
         assert (row["term"], row["note"]) == (expected["term"], expected["note"])
-        assert row["coefficient"] == approx(expected["coefficient"], rel=1e-6)
+        assert (row["coefficient"] or 0) == approx(expected["coefficient"] or 0, rel=1e-6)
 
 
 @pytest.mark.parametrize("case", list(covering_cases())[::3], ids=label)

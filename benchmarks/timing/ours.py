@@ -18,8 +18,10 @@ BALANCE = ("smd_before", "smd_after", "variance_ratio_after")
 
 def preload(options: dict[str, Any]) -> None:
     """What duckipw would import on first use."""
-    for module in ("api", "estimation.learners") if options.get("method") == "boosting" else ("api",):
+    for module in ("api", "duck.store", *["estimation.learners"] * (options.get("method") == "boosting")):
         import_module(f"duckipw.{module}")
+    if options.get("method") == "probit":
+        import_module("scipy.special")
 
 
 def job(task: Task, **options: Any) -> Numbers:

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from duckipw.duck.catalog import SCHEMA, TableName, side_table
 from duckipw.errors import StorageError
-from duckipw.model import Model
 from duckipw.quoting import folded, identifier, literal
+
+if TYPE_CHECKING:
+    from duckipw.model import Model
 
 FORMAT_VERSION = 2
 COLUMNS = {
@@ -98,7 +100,7 @@ class Registry:
             )
             self.exists = True
 
-    def add(self, table: TableName, model: Model, refitted: int, record: Mapping[str, Any]) -> None:
+    def add(self, table: TableName, model: "Model", refitted: int, record: Mapping[str, Any]) -> None:
         request, roles = model.request, model.roles
         values = [
             table.schema,

@@ -10,7 +10,6 @@ from duckipw.binding import columns
 from duckipw.calls import MACROS
 from duckipw.duck.connections import open_for_reading, translated
 from duckipw.duck.registry import StoredFit
-from duckipw.queries import macros
 from duckipw.quoting import identifier, literal
 from duckipw.results import Fit
 
@@ -62,6 +61,8 @@ class DuckFit(Fit):
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
     def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str:
+        from duckipw.queries import macros
+
         named = {"estimand": MACROS[macro].estimand, **arguments}
         with translated():
             call = macros.router_call(self.stored.table, self.name, literal(MACROS[macro].kind), named)

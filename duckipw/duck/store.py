@@ -1,23 +1,23 @@
-"""Put a fit into a DuckDB database, find it, or take it out, each in one transaction."""
+"""Put a fit into a DuckDB database, or take it out, each in one transaction."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 import duckdb
 
 from duckipw import fitting
 from duckipw.duck import alterations, copies, installation, ownership
-from duckipw.duck.catalog import TableName, candidate_places, find_table, require_table
+from duckipw.duck.catalog import TableName, require_table
 from duckipw.duck.connections import abort_transaction, check_settings, check_writable, transaction
 from duckipw.duck.engine import DuckEngine
+from duckipw.duck.finding import find_fit, find_fits
 from duckipw.duck.registry import FORMAT_VERSION, Registry, StoredFit
 from duckipw.engine import Progress
-from duckipw.errors import InputError, did_you_mean
+from duckipw.errors import InputError
 from duckipw.estimation import reuse
 from duckipw.model import Model
 from duckipw.queries import macros
-from duckipw.quoting import folded, name_parts
+from duckipw.quoting import folded
 from duckipw.request import Request
 
 SCRATCH_TABLES = ("slopes", "levels", "kept", "moves")
@@ -110,28 +110,6 @@ def _plan_columns(engine: DuckEngine, model: Model, earlier: StoredFit | None, o
     engine.alterations = alterations.Alterations(wanted, unused)
     stuck = unused if alterations.obstacle(con, table, unused) else []
     return wanted + [name for name in left if name in read or name in stuck]
-
-
-def find_fits(con: duckdb.DuckDBPyConnection, table: str) -> list[StoredFit]:
-    """A table's fits, even if the table itself is gone."""
-    found, ((catalog,),) = find_table(con, table), con.execute("SELECT current_database()").fetchall()
-    parts = name_parts(table)
-    in_dropped_schema = [TableName([catalog, *parts][-3], parts[-2], parts[-1])] if len(parts) > 1 else []
-    for place in [found] if found else candidate_places(con, table) or in_dropped_schema:
-        if fits := Registry(con, place.catalog).fits_on(place):
-            return [replace(fit, table=found or fit.table) for fit in fits]
-    fitted = [name for name, *_ in Registry(con, catalog).names()]
-    hint = did_you_mean(table, fitted) if fitted and not found else "Make one with duckipw.fit."
-    raise InputError(f"There is no fit on {table!r}. {hint}")
-
-
-def find_fit(con: duckdb.DuckDBPyConnection, table: str, name: str | None) -> StoredFit:
-    fits = find_fits(con, table)
-    for fit in fits:
-        if fit.is_named(name):
-            return fit
-    names = ", ".join(repr(fit.name) if fit.name else "one without a name" for fit in fits)
-    raise InputError(f"{table!r} has no fit {f'named {name!r}' if name else 'without a name'}. Its fits: {names}.")
 
 
 def drop_fits(con: duckdb.DuckDBPyConnection, table: str, name: str | None) -> None:

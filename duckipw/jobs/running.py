@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import duckdb
 
 from duckipw import api, inventory
-from duckipw.duck import store
+from duckipw.duck import finding
 from duckipw.duck.connections import connected, create_database, transaction
 from duckipw.duck.results import DuckFit
 from duckipw.engine import Progress
@@ -83,7 +83,7 @@ def _fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit, later: list[WantedFi
 
 def _stored(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> DuckFit | None:
     try:
-        return DuckFit(con, store.find_fit(con, wanted.target, wanted.request.name))
+        return DuckFit(con, finding.find_fit(con, wanted.target, wanted.request.name))
     except InputError:
         return None
 
