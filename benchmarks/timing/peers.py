@@ -291,7 +291,8 @@ def _write_formula(con: duckdb.DuckDBPyConnection, task: Task, beta: Array) -> N
     terms = ["1", *(f"{name}::DOUBLE" for name in task.data.numeric)]
     score = f"1 / (1 + exp(-({' + '.join(f'{b:.17e} * {term}' for b, term in zip(beta, terms, strict=True))})))"
     if task.source == TABLE:
-        con.execute(f"BEGIN; ALTER TABLE {TABLE} ADD ipw_score DOUBLE; UPDATE {TABLE} SET ipw_score = {score}; COMMIT")
+        added = f"ALTER TABLE {TABLE} ADD ipw_score DOUBLE DEFAULT 0"  # quicker to overwrite than NULL
+        con.execute(f"BEGIN; {added}; UPDATE {TABLE} SET ipw_score = {score}; COMMIT")
     else:
         con.execute(f"CREATE TABLE {TABLE} AS SELECT *, {score} AS ipw_score FROM '{task.source}'")
 
