@@ -75,7 +75,7 @@ class DuckEngine:
         if not values:
             return
         self.alter_table()
-        # ALTER ... USING is quicker, but a crash after it leaves a log that DuckDB 2.0 cannot replay.
+        # Not ALTER ... USING: a crash after it leaves a log that DuckDB cannot replay.
         assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in values.items())
         self.rows(f"UPDATE {self.table} SET {assignments}" + (f" FROM {joined} WHERE {on}" if joined else ""))
 
