@@ -2,7 +2,7 @@
 
     python benchmarks/floors.py --rows 10000000
 
-No design that makes these steps in DuckDB and NumPy can be quicker than their sum.
+Their sum is a floor for any design that makes these steps in DuckDB and NumPy.
 """
 
 import argparse

@@ -16,19 +16,26 @@ from duckipw.solver import newton
 from duckipw.solver.problem import Solution
 
 MAX_NUDGES = 4
+MAX_SUMS = 2_000
 LONGEST_NUDGE = 0.25  # in log odds per spread; a longer step shows that the sample's Hessian is not to be trusted
 
 
-def is_worthwhile(model: Model) -> bool:
-    """SQL is slow at the probit's link, at many levels and at many groups' coefficients."""
-    return not (model.roles.by or model.method.needs_eta or model.design.dense < len(model.design.terms))
+def is_worthwhile(model: Model, tasks: Mapping[int, Task]) -> bool:
+    """SQL is slow at the probit's link, at many levels, and at the coefficients of many groups or models."""
+    design = model.design
+    sums = len(design.terms) * sum(task.problem.method.blocks for task in _curved(tasks).values())
+    return not (model.roles.by or model.method.needs_eta or design.dense < len(design.terms) or sums > MAX_SUMS)
+
+
+def _curved(tasks: Mapping[int, Task]) -> dict[int, Task]:
+    """Least squares takes one pass from anywhere."""
+    return {k: task for k, task in tasks.items() if not task.problem.method.linear}
 
 
 def nudged(stream: Stream, tasks: Mapping[int, Task], starts: Mapping[Key, Solution], rows: int) -> dict[Key, Solution]:
     """Better starts than these, which come from a sample of this many rows."""
     by_model = {k: starts[0, k] for k in tasks}
-    # Least squares takes one pass from anywhere.
-    longest = {k: LONGEST_NUDGE for k, task in tasks.items() if not task.problem.method.linear}
+    longest = dict.fromkeys(_curved(tasks), LONGEST_NUDGE)
     for _ in range(MAX_NUDGES):
         for k, gradient in _gradients(stream, tasks, {k: by_model[k].coefficients for k in longest}).items():
             step = np.tensordot(by_model[k].inverse, gradient)
@@ -70,6 +77,6 @@ def _residuals(task: Task, eta: list[Value]) -> list[Value]:
     method, value = task.problem.method, Sql(task.response)
     arms = [indicator(f"arm = {arm}") for arm in range(method.arms)] if task.response == "arm" else [1 - value, value]
     residuals = [Sql("weight") * r for r in method.residuals(arms, method.probabilities(eta), eta)]
-    return (
-        residuals if task.arm is None else [choose(f"arm = {task.arm} AND NOT isnan({value})", r, 0) for r in residuals]
-    )
+    if task.arm is None:
+        return residuals
+    return [choose(f"arm = {task.arm} AND NOT isnan({value})", residual, 0) for residual in residuals]

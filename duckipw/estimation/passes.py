@@ -27,7 +27,7 @@ def solve_groups(
 ) -> dict[Key, Solution | Failure]:
     if not tasks or not groups:
         return {}
-    counts, will_nudge = census.counts, nudging.is_worthwhile(stream.model)
+    counts, will_nudge = census.counts, nudging.is_worthwhile(stream.model, tasks)
     # A start that will be nudged needs fewer rows.
     rates = stream.keep_rates(counts, stream.sample_size(stream.sample_rows // 3) if will_nudge else stream.sample_rows)
     sampled, rows = rates.min(axis=1) < 1, int((counts * rates)[groups].sum())
