@@ -47,6 +47,11 @@ class Macro:
     arguments: tuple[str, ...]
     estimand: str | None = None  # where the name says it; 'main' is ATT, ATE and ATU
 
+    @property
+    def options(self) -> tuple[str, ...]:
+        """Its arguments, less the one that picks the fit."""
+        return tuple(name for name in self.arguments if name != "fit")
+
 
 CELLS = ("segment", "across_groups", "fit")
 OUTCOMES = ("outcome", "per", "missing_outcome", "estimator")

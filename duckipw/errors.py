@@ -1,6 +1,6 @@
 """The errors that duckipw raises. Each message names the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -30,6 +30,14 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
     return f"Choose from {listing(by_lower_case.values())}." if by_lower_case else "There are none."
+
+
+def one_of(argument: str, value: object, choices: Collection[str]) -> str:
+    """The choice that the value names, in any letter case."""
+    for choice in choices:
+        if str(value).lower() == choice.lower():
+            return choice
+    raise InputError(f"Unknown {argument} {value!r}. {did_you_mean(str(value), choices)}")
 
 
 def row_count(count: int) -> str:

@@ -10,10 +10,11 @@ import duckdb
 
 from duckipw import api
 from duckipw.duck import copies, finding
+from duckipw.duck.catalog import current_database
 from duckipw.duck.connections import open_database, translated
 from duckipw.duck.registry import Registry
 from duckipw.duck.results import DuckFit
-from duckipw.errors import InputError, StaleError, StorageError, did_you_mean
+from duckipw.errors import InputError, StaleError, StorageError, one_of
 from duckipw.estimands import ESTIMANDS
 from duckipw.quoting import identifier
 from duckipw.results import Fit
@@ -53,8 +54,7 @@ def chosen_fits(database: Any, table: str | None, name: str | None) -> Iterator[
 
 
 def _duck_fits(con: duckdb.DuckDBPyConnection, table: str | None) -> list[Fit]:
-    ((catalog,),) = con.execute("SELECT current_database()").fetchall()
-    stored = finding.find_fits(con, table) if table else Registry(con, catalog).read()
+    stored = finding.find_fits(con, table) if table else Registry(con, current_database(con)).read()
     return [DuckFit(con, fit) for fit in stored]
 
 
@@ -79,9 +79,7 @@ def _named(fits: list[Fit], name: str | None) -> list[Fit]:
 
 
 def effect_macro(estimand: str) -> str:
-    if str(estimand).upper() not in ESTIMANDS:
-        raise InputError(f"Unknown estimand {estimand!r}. {did_you_mean(str(estimand), ESTIMANDS)}")
-    return estimand.lower()
+    return one_of("estimand", estimand, ESTIMANDS).lower()
 
 
 def label(table: str, name: str | None) -> str:

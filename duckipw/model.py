@@ -30,6 +30,11 @@ class Roles:
     covariates: tuple[Column, ...]  # the table's columns that the covariates read
 
     @property
+    def unit(self) -> tuple[Column, ...]:
+        """What names the independent unit: the cluster, else the key within its group. Empty if only the row does."""
+        return self.cluster or (self.key and self.by + self.key)
+
+    @property
     def inputs(self) -> list[Column]:
         """The columns whose change makes the fit stale."""
         optional = [column for column in (self.sample_weight, self.score) if column]
@@ -114,10 +119,9 @@ class Model:
         return f"{self.roles.outcomes[0].without_nan} IS NOT NULL"
 
     def unit_sql(self, row: str) -> str:
-        """A hash of the independent unit: the cluster, else the key within its group, else the row."""
-        columns = self.roles.cluster or (self.roles.key and self.roles.by + self.roles.key)
+        """A hash of the independent unit."""
         # hash(a, b) alone mixes its arguments too weakly to draw from.
-        return f"hash(hash({', '.join(column.sql for column in columns) or row}))"
+        return f"hash(hash({', '.join(column.sql for column in self.roles.unit) or row}))"
 
     def groups_sql(self, groups: str, where: str = "", slopes: str | None = None) -> tuple[str, str]:
         """A relation of the groups that clashes with no column of the user's, and its join condition."""

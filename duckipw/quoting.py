@@ -1,9 +1,14 @@
 """The one place where users' names and values become SQL text (DuckDB's dialect)."""
 
+import glob
 import math
 import re
+from typing import TYPE_CHECKING
 
 from duckipw.errors import InputError
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
 
@@ -35,6 +40,16 @@ def literal(value: object) -> str:
     return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in quoted else quoted
 
 
+def path_literal(path: "Path") -> str:
+    """A path that DuckDB takes for neither a pattern nor a URL."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+def unquoted(name: str) -> str:
+    """A name without its double quotes, if it is all in them."""
+    return name[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")+"', name) else name
+
+
 def folded(name: str) -> str:
     """A name as DuckDB compares it, ignoring the case of ASCII letters only."""
     return name.encode().lower().decode()
@@ -47,5 +62,4 @@ def name_parts(name: str) -> list[str]:
             f"{name!r} is not a table name. Write it as SQL would, with double quotes around a part "
             "that holds a dot or a quote."
         )
-    parts = re.findall(NAME_PART, name)
-    return [part[1:-1].replace('""', '"') if part.startswith('"') else part for part in parts]
+    return [unquoted(part) for part in re.findall(NAME_PART, name)]

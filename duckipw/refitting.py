@@ -90,7 +90,7 @@ def _copy_units(fit: Fit, engine: DuckEngine, scratch: duckdb.DuckDBPyConnection
     named = [*outcomes, calling.get("per"), calling.get("segment")]
     called = [columns.require(types, name, "column") for name in named if name]
     listed = ", ".join(dict.fromkeys(column.sql for column in (*roles.inputs, *roles.outcomes, *called)))
-    identity = ", ".join(column.sql for column in roles.cluster or (roles.key and roles.by + roles.key))
+    identity = ", ".join(column.sql for column in roles.unit)
     unit = f"dense_rank() OVER (ORDER BY {identity})" if identity else "row_number() OVER ()"
     copy_rows(engine.con.sql(f"SELECT {unit} - 1 AS _ipw_unit, {listed} FROM {engine.table}"), scratch, "units")
 

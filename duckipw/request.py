@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
-from duckipw.errors import InputError, did_you_mean
+from duckipw.errors import InputError, one_of
 from duckipw.estimands import ESTIMANDS
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
 
@@ -79,7 +79,7 @@ def make_request(**given: Any) -> Request:
         given["outcome_model"] = _model("outcome_model", given["outcome_model"], choices, "predict")
     for argument, choices in (("estimand", list(ESTIMANDS)), ("missing_outcome", list(MISSING_POLICIES))):
         if given.get(argument) is not None:
-            given[argument] = _choice(argument, given[argument], choices)
+            given[argument] = one_of(argument, given[argument], choices)
     for argument in ("trim", "clip"):
         given[argument] = _score_range(argument, given.get(argument))
     if isinstance(given.get("seed"), Integral):  # NumPy's too
@@ -102,16 +102,9 @@ def _names(argument: str, value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, names)))
 
 
-def _choice(argument: str, value: Any, choices: list[str]) -> str:
-    for choice in choices:
-        if str(value).lower() == choice.lower():
-            return choice
-    raise InputError(f"Unknown {argument} {value!r}. {did_you_mean(str(value), choices)}")
-
-
 def _model(argument: str, value: Any, choices: list[str], needs: str) -> Any:
     if isinstance(value, str):
-        return _choice(argument, value, choices)
+        return one_of(argument, value, choices)
     if isinstance(value, type) or not (hasattr(value, "fit") and hasattr(value, needs)):
         raise InputError(
             f"{argument} must be one of {', '.join(choices)}, or a scikit-learn estimator object with fit "

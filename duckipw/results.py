@@ -14,7 +14,7 @@ def _method(macro: str) -> Callable[..., Any]:
         return self.query(macro, outcome=outcome, **arguments)
 
     call.__name__ = macro
-    listed = "".join(f"\n    {name}: {ARGUMENTS[name].help}" for name in MACROS[macro].arguments if name != "fit")
+    listed = "".join(f"\n    {name}: {ARGUMENTS[name].help}" for name in MACROS[macro].options)
     call.__doc__ = f"{MACROS[macro].help}\n{listed}"
     return call
 
@@ -102,7 +102,7 @@ class Fit(ABC):
         if macro not in MACROS:
             raise InputError(f"There is no macro {macro!r}. {did_you_mean(macro, MACROS)}")
         given = {name: value for name, value in arguments.items() if value is not None}
-        accepted = [name for name in MACROS[macro].arguments if name != "fit"]
+        accepted = MACROS[macro].options
         for name in given:
             if name not in accepted:
                 raise InputError(f"ipw_{macro} has no argument {name!r}. {did_you_mean(name, accepted)}")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from duckipw.errors import InputError, did_you_mean
-from duckipw.quoting import identifier
+from duckipw.quoting import identifier, unquoted
 
 INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?")
 NUMBER = re.compile(rf"BOOLEAN|{INTEGER.pattern}|FLOAT|DOUBLE|DECIMAL.*\)")
@@ -78,8 +78,7 @@ def nan_as_null(value: str) -> str:
 
 def lookup(types: Mapping[str, str], name: str) -> Column | None:
     """The column of this name, quoted or not, in any letter case."""
-    unquoted = name[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")+"', name) else name.strip()
-    for spelling in (name, unquoted):
+    for spelling in (name, unquoted(name), name.strip()):
         for found in [spelling] if spelling in types else types:
             if found.lower() == spelling.lower():
                 return Column(found, identifier(found), types[found], (found,))

@@ -1,12 +1,11 @@
 """The flags that stand for the arguments of duckipw.fit, of the file reader and of the macros."""
 
-import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from duckipw.calls import ARGUMENTS, Argument
-from duckipw.quoting import identifier
+from duckipw.quoting import identifier, unquoted
 
 Options = Mapping[str, Mapping[str, Any]]  # an argument's name, and what argparse needs to know of it
 
@@ -15,9 +14,7 @@ def names(text: str) -> list[str]:
     """A comma-separated list. Expressions keep their commas, and so does a name in double quotes."""
     from duckipw.binding.covariates import split_list
 
-    return [
-        entry[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")+"', entry) else entry for entry in split_list(text)
-    ]
+    return [unquoted(entry) for entry in split_list(text)]
 
 
 def as_list(entries: Iterable[str]) -> str:

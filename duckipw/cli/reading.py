@@ -13,6 +13,7 @@ from duckipw.cli.options import given
 from duckipw.cli.output import show, show_macro, started
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import printable
+from duckipw.duck.catalog import current_database
 from duckipw.duck.registry import Registry
 from duckipw.results import Fit
 
@@ -44,8 +45,7 @@ def write_report(fit: Fit, path: str, arguments: Mapping[str, Any]) -> None:
 
 def fits(args: Namespace) -> None:
     with databases.existing(args) as con:
-        ((catalog,),) = con.execute("SELECT current_database()").fetchall()
-        has_fits = Registry(con, catalog).names()
+        has_fits = Registry(con, current_database(con)).names()
         columns, rows = started(con, "FROM ipw_fits()") if has_fits else (["table_name"], [])
         show(args.format, columns, rows, LAYOUTS["fits"])
 

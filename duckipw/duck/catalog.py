@@ -40,6 +40,10 @@ def side_table(token: str, name: str) -> str:
     return f"{SCHEMA}.fit_{token}_{name}"
 
 
+def current_database(con: duckdb.DuckDBPyConnection) -> str:
+    return str(con.execute("SELECT current_database()").fetchall()[0][0])
+
+
 def candidate_places(con: duckdb.DuckDBPyConnection, name: str) -> list[TableName]:
     """Where SQL would look for a table of this name, in order."""
     *qualifiers, table = name_parts(name)

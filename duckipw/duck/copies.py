@@ -1,5 +1,6 @@
 """`into`: a table of our own that holds the source's rows, for a source that cannot take a column."""
 
+import glob
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -115,5 +116,5 @@ def source_query(con: duckdb.DuckDBPyConnection, source: str, target: TableName)
             "duckipw analyze."
         )
     # A path that exists is read as it is, even if it looks like a pattern.
-    path = re.sub(r"[*?[]", r"[\g<0>]", named[1]) if Path(named[1]).is_file() else named[1]
+    path = glob.escape(named[1]) if Path(named[1]).is_file() else named[1]
     return f"SELECT * FROM read_parquet({literal(path)})"

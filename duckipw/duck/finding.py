@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import duckdb
 
-from duckipw.duck.catalog import TableName, candidate_places, find_table
+from duckipw.duck.catalog import TableName, candidate_places, current_database, find_table
 from duckipw.duck.registry import Registry, StoredFit
 from duckipw.errors import InputError, did_you_mean
 from duckipw.quoting import name_parts
@@ -12,7 +12,7 @@ from duckipw.quoting import name_parts
 
 def find_fits(con: duckdb.DuckDBPyConnection, table: str) -> list[StoredFit]:
     """A table's fits, even if the table itself is gone."""
-    found, ((catalog,),) = find_table(con, table), con.execute("SELECT current_database()").fetchall()
+    found, catalog = find_table(con, table), current_database(con)
     parts = name_parts(table)
     in_dropped_schema = [TableName([catalog, *parts][-3], parts[-2], parts[-1])] if len(parts) > 1 else []
     for place in [found] if found else candidate_places(con, table) or in_dropped_schema:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import duckdb
 
+from duckipw.duck.catalog import current_database
 from duckipw.duck.registry import Registry
 from duckipw.errors import InputError
 from duckipw.queries import macros
@@ -30,7 +31,7 @@ def update_macros(registry: Registry, found: Found) -> None:
         _drop_ours(con, registry.catalog, found[registry.catalog])
 
     _drop_ours(con, "temp", found["temp"])
-    ((current,),) = con.execute("SELECT current_database()").fetchall()
+    current = current_database(con)
     others = {catalog for catalog, named in found.items() if any(named.values())} - {"temp", registry.catalog}
     has_own = bool(fits if current == registry.catalog else found[current])
     if not has_own and all(found["temp"].values()):

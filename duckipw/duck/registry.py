@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from duckipw.duck.catalog import SCHEMA, TableName, side_table
+from duckipw.duck.catalog import SCHEMA, TableName, current_database, side_table
 from duckipw.errors import StorageError
 from duckipw.quoting import folded, identifier, literal
 
@@ -140,7 +140,7 @@ class Registry:
         contents = " UNION ALL ".join(f"SELECT 1 FROM duckdb_{kind}() WHERE {self._here}" for kind in kinds)
         if not self.con.execute(contents).fetchall():
             # DuckDB finds database.schema ambiguous here if a schema is named like the database.
-            ((current,),) = self.con.execute("SELECT current_database()").fetchall()
+            current = current_database(self.con)
             self.con.execute(f"DROP SCHEMA {SCHEMA if current == self.catalog else identifier(self.catalog, SCHEMA)}")
 
     @property

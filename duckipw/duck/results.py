@@ -8,6 +8,7 @@ import duckdb
 
 from duckipw.binding import columns
 from duckipw.calls import MACROS
+from duckipw.duck.catalog import current_database
 from duckipw.duck.connections import open_for_reading, translated
 from duckipw.duck.registry import StoredFit
 from duckipw.quoting import identifier, literal
@@ -21,8 +22,7 @@ class DuckFit(Fit):
         table = stored.table
         parts = [table.name] if table.schema == "main" else [table.schema, table.name]
         if isinstance(database, duckdb.DuckDBPyConnection):
-            ((current,),) = database.execute("SELECT current_database()").fetchall()
-            parts = parts if current == table.catalog else [table.catalog, table.schema, table.name]
+            parts = parts if current_database(database) == table.catalog else [table.catalog, table.schema, table.name]
         plain = ".".join(part if part.isidentifier() else identifier(part) for part in parts)
         super().__init__(plain, stored.name, stored.record["request"], stored.record["arms"])
         self.database, self.stored = database, stored

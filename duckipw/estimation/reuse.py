@@ -28,11 +28,11 @@ def record_of(model: Model) -> dict[str, Any]:
     }
 
 
-def aligned(model: Model, earlier: Earlier | None) -> Model | None:
+def aligned(model: Model, earlier: Earlier) -> Model | None:
     """The model with the earlier fit's centres, if the earlier groups' coefficients then mean the same."""
     request = model.request
     named = isinstance(request.method, str) and isinstance(request.outcome_model, str | None)
-    if earlier is None or not model.roles.by or not named:
+    if not model.roles.by or not named:
         return None
     now = record_of(model)
     if any(now[part] != earlier.record[part] for part in ("request", "arms", "inputs")):

@@ -48,8 +48,10 @@ def save_model(engine: Engine, model: Model, estimates: Estimates) -> None:
 
 def _stacked(solutions: Mapping[Key, Solution]) -> Iterator[tuple[int, np.ndarray, Solution]]:
     """Each model's id, its groups, and their solutions along a new first axis."""
-    for model_id in sorted({model_id for _, model_id in solutions}):
-        found = {group: solution for (group, k), solution in sorted(solutions.items()) if k == model_id}
+    by_model: dict[int, dict[int, Solution]] = {}
+    for (group, model_id), solution in sorted(solutions.items()):
+        by_model.setdefault(model_id, {})[group] = solution
+    for model_id, found in sorted(by_model.items()):
         fields = zip(*((s.coefficients, s.notes, s.inverse) for s in found.values()), strict=True)
         yield model_id, np.array(list(found)), Solution(*map(np.array, fields))
 

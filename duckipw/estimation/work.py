@@ -7,12 +7,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from duckipw.engine import Progress
+from duckipw.engine import Progress, Result
 from duckipw.estimation.rows import Reader, Rows, joined
 from duckipw.estimation.tasks import Key, Task
 from duckipw.solver.kernel import Sums, accumulate
@@ -20,8 +19,6 @@ from duckipw.solver.newton import solve, warm_start
 from duckipw.solver.problem import Failure, Solution
 
 BUNDLE_CELLS = 2_000_000  # in the rows and Hessians of the small groups that are solved side by side
-
-Result = TypeVar("Result")
 
 
 def hessian_cells(tasks: Mapping[int, Task]) -> int:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from duckipw.errors import InputError
 from duckipw.files.layout import HEAD_ROWS, Row, extent, filled, header_index, is_footer, names_found
-from duckipw.files.records import Options, Source, path_literal
-from duckipw.quoting import literal
+from duckipw.files.records import Options, Source
+from duckipw.quoting import literal, path_literal
 
 DELIMITERS = "\t;|,"  # Commas lose ties, since they also occur inside numbers and names.
 TAIL_BYTES = 1 << 16

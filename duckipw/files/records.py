@@ -1,12 +1,9 @@
 """What the user asked for, and what each format's reader hands back."""
 
-import glob
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from duckipw.errors import InputError
-from duckipw.quoting import literal
 
 
 @dataclass(frozen=True)
@@ -37,8 +34,3 @@ class Source:
     usual_decimal: str | None = "."  # The mark that the format implies, if any.
     locate: Callable[[int, str], str] = lambda column, value: ""  # Gives " on line 7".
     explain: Callable[[str], None] = lambda error: None  # Raises a clearer error than DuckDB's.
-
-
-def path_literal(path: Path) -> str:
-    """A path that DuckDB takes for neither a pattern nor a URL."""
-    return literal(glob.escape(str(path.absolute())))

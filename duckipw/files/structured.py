@@ -6,8 +6,8 @@ from pathlib import Path
 import duckdb
 
 from duckipw.errors import InputError
-from duckipw.files.records import Source, path_literal
-from duckipw.quoting import literal
+from duckipw.files.records import Source
+from duckipw.quoting import literal, path_literal
 
 JSON_REMEDY = "Give one object on each line, or one array of them."
 

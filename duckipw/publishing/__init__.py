@@ -1,6 +1,5 @@
 """`publish`: results as plain tables in a file of their own, which dashboards can hold open."""
 
-import glob
 import json
 import os
 from collections.abc import Sequence
@@ -19,7 +18,7 @@ from duckipw.errors import InputError
 from duckipw.publishing.destinations import rebuilt
 from duckipw.publishing.gathering import Rows, gather
 from duckipw.publishing.schema import AGES, FORMAT_VERSION, TABLES
-from duckipw.quoting import literal
+from duckipw.quoting import literal, path_literal
 from duckipw.results import Fit
 
 __all__ = ["Publication", "publish"]
@@ -113,7 +112,7 @@ def _insert(con: duckdb.DuckDBPyConnection, table: str, rows: list[dict[str, Any
         lines.writelines(json.dumps({name: row.get(name) for name in columns}, default=str) + "\n" for row in rows)
     types = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in columns.items())
     con.execute(
-        f"INSERT INTO {table} BY NAME FROM read_json({literal(glob.escape(str(file)))}, columns = {{{types}}}, "
+        f"INSERT INTO {table} BY NAME FROM read_json({path_literal(file)}, columns = {{{types}}}, "
         "format = 'newline_delimited', hive_partitioning = false)"
     )
 

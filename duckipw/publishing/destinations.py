@@ -1,6 +1,5 @@
 """Where runs are kept. Each destination is rebuilt beside itself and renamed into place, so readers never block it."""
 
-import glob
 import os
 import shutil
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from filelock import FileLock, Timeout
 from duckipw.duck.connections import create_database, translated
 from duckipw.errors import InputError, StorageError
 from duckipw.publishing.schema import FORMAT_VERSION, TABLES, VIEWS
-from duckipw.quoting import literal
+from duckipw.quoting import literal, path_literal
 
 LOCK_SECONDS = 600
 
@@ -103,7 +102,7 @@ def _parquet_folder(path: Path, scratch: Path) -> Iterator[duckdb.DuckDBPyConnec
 
 
 def _read_parquet(file: Path) -> str:
-    return f"read_parquet({literal(glob.escape(str(file)))}, hive_partitioning = false)"
+    return f"read_parquet({path_literal(file)}, hive_partitioning = false)"
 
 
 def _create_tables(con: duckdb.DuckDBPyConnection) -> None:

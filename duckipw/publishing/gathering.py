@@ -11,7 +11,7 @@ from duckipw.results import Fit
 
 Rows = dict[str, list[dict[str, Any]]]  # by table
 
-ACCEPTED = [name for name in MACROS["effects"].arguments if name != "fit"]
+ACCEPTED = MACROS["effects"].options
 
 
 def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows:

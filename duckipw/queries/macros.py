@@ -102,7 +102,7 @@ def _public(macro: Macro, routers: str, known: str) -> tuple[str, str]:
     # p holds the parts of the table's name, with their quotes still doubled.
     unquoted = """lambda s: CASE WHEN s[1] = '"' THEN s[2:-2] ELSE s END"""
     parts = f"list_transform(regexp_extract_all(table_name, {literal(NAME_PART)}), {unquoted})"
-    passed = {name: _as_text(name, name) for name in macro.arguments if name != "fit"}
+    passed = {name: _as_text(name, name) for name in macro.options}
     passed |= {"home": "p[1]", "parts": "len(p)::VARCHAR", "known": f"'{known}'"}
     passed |= {"estimand": literal(macro.estimand)} if macro.estimand else {}
     # A NULL argument drops out, so that the router's default applies, and an older router sees no newer name.

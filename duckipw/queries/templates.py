@@ -67,7 +67,7 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         "stand_ins": _stand_ins(roles.inputs + written + list(roles.outcomes[:1] if request.censored else ())),
         "row_id": model.row_id or "row_number() OVER ()",
         "unit": model.unit_sql("_ipw_row"),
-        "needs_row": not (roles.cluster or roles.key),
+        "needs_row": not roles.unit,
         "groups_join": model.groups_sql(groups) if roles.by else None,
         "by": [_by_name(column.name) for column in roles.by],
         "by_label": literal(", ".join(column.name for column in roles.by)),
@@ -116,6 +116,7 @@ def _statistics(model: Model) -> dict[str, Any]:
     arms = range(model.method.arms)
     weightings = [(name, focal) for name in model.estimands for focal in (arms[1:] if name == "ATT" else [0])]
     poisson = [sum(math.exp(-1) / math.factorial(k) for k in range(n + 1)) for n in range(CERTAIN_COUNT)]
+    ks_bins = min(max(round(3 * (model.arms.rows / model.groups) ** 0.5), 4), 20_000)  # on each side of the centre
     units = model.clusters or model.arms.rows
     return weighting.facts() | {
         "weights": [text(weighting.weight(arm)) for arm in arms],
@@ -126,9 +127,7 @@ def _statistics(model: Model) -> dict[str, Any]:
         "trimmed": request.trim and literal("{:g} to {:g}".format(*request.trim)),
         "clustered": bool(model.roles.cluster),
         "balancing": request.balancing,
-        "ks_bins": min(
-            max(round(3 * (model.arms.rows / model.groups) ** 0.5), 4), 20_000
-        ),  # on each side of the centre
+        "ks_bins": ks_bins,
         "bucketed": units > limits.BOOTSTRAP_BUCKETS,
         "poisson_cuts": [int(share * 2**32) for share in poisson],
     }

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from duckipw.calls import ARGUMENTS, MACROS
-from duckipw.errors import InputError, IpwError, StaleError, StorageError, did_you_mean
+from duckipw.errors import InputError, IpwError, StaleError, StorageError, did_you_mean, one_of
 from duckipw.estimands import ESTIMANDS
 from duckipw.results import Fit
 
 Row = dict[str, Any]
-ACCEPTED = [name for name in (*MACROS["att"].arguments, "estimand", "denominator") if name != "fit"]
+ACCEPTED = (*MACROS["att"].options, "estimand", "denominator")
 
 
 class Findings:
@@ -22,9 +22,8 @@ class Findings:
                 raise InputError(f"A report has no argument {name!r}. {did_you_mean(name, ACCEPTED)}")
         request = fit.request
         has_focus = len(fit.arms) == 2 or request["treated"] is not None
-        self.estimand = str(given.get("estimand", request["estimand"] or ("ATT" if has_focus else "ATE"))).upper()
-        if self.estimand not in ESTIMANDS:
-            raise InputError(f"Unknown estimand {given['estimand']!r}. {did_you_mean(self.estimand, ESTIMANDS)}")
+        usual = request["estimand"] or ("ATT" if has_focus else "ATE")
+        self.estimand = one_of("estimand", given.get("estimand", usual), ESTIMANDS)
         self.fit = fit
         self.given = given | {"estimand": self.estimand}
         self.scale = self._choice("scale")
@@ -67,10 +66,7 @@ class Findings:
         return self.fit.sql(self.effect_macro, **_taken_by(self.effect_macro, self.given))
 
     def _choice(self, name: str) -> str:
-        value, choices = str(self.given.get(name, ARGUMENTS[name].default)).lower(), ARGUMENTS[name].choices
-        if value not in choices:
-            raise InputError(f"Unknown {name} {self.given[name]!r}. {did_you_mean(value, choices)}")
-        return value
+        return one_of(name, self.given.get(name, ARGUMENTS[name].default), ARGUMENTS[name].choices)
 
     def _ask(self, macro: str, offered: Mapping[str, Any]) -> list[Row]:
         arguments = _taken_by(macro, offered)

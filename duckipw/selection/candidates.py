@@ -52,7 +52,7 @@ class Candidate:
         if self.categorical and not self.column.is_text:
             return self.column.as_text
         if self.splined:
-            return f"spline({name if name.isidentifier() or self.column.reads != (name,) else identifier(name)})"
+            return f"spline({name if name.isidentifier() or not self.column.is_stored else identifier(name)})"
         return name
 
     def decide(self, decision: str, reason: str) -> None:

@@ -88,7 +88,7 @@ class SparkEngine:
 
     def install(self, model: Model) -> dict[str, str]:
         rows = self.steps.rows.drop(PLACE)
-        if not (model.roles.key or model.roles.cluster):
+        if not model.roles.unit:
             rows = rows.withColumn(ROW_COLUMN, F.monotonically_increasing_id())
         self.steps = Steps(self.spark, self.con, self.store(rows))
         self.router = macros.create_router(replace(model, row_id=identifier(ROW_COLUMN)), ROWS, self.dialect)

@@ -144,7 +144,7 @@ def _public(table: Place, macro: str, fits: Sequence[StoredFit]) -> tuple[str, s
             if "columns" in answer and MACROS[answer["macro"]].kind == MACROS[macro].kind:
                 columns |= answer["columns"]
     schema = ", ".join(f"{quoted(name)} {kind}" for name, kind in (columns or {"estimand": "string"}).items())
-    names = [name for name in MACROS[macro].arguments if name != "fit"]
+    names = MACROS[macro].options
     types = [PARAMETER_TYPES.get(type(ARGUMENTS[name].default), "STRING") for name in names]
     parameters = "".join(f", {quoted(name)} {kind} DEFAULT NULL" for name, kind in zip(names, types, strict=True))
     key = ", ".join([f"'{macro};'", *(f"'{name}=' || lower(string({quoted(name)})) || ';'" for name in names)])

@@ -152,7 +152,7 @@ def _record(model: Model, place: Place, copied: Sequence[str]) -> dict[str, Any]
         "by": [column.name for column in roles.by],
         "inputs": [column.name for column in roles.inputs],
         "copied": list(copied),
-        "columns": [model.written(stem) for stem in model.owned_stems] + [ROW_COLUMN] * (not roles.key + roles.cluster),
+        "columns": [model.written(stem) for stem in model.owned_stems] + [ROW_COLUMN] * (not roles.unit),
         "defaults": {
             "outcome": [column.name for column in roles.outcomes],
             "estimand": model.default_estimand,
