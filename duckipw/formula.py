@@ -52,6 +52,10 @@ class Sql:
         return 0 if other == 0 else _join(other, "/", self)
 
 
+class Share(Sql):
+    """An expression whose value lies strictly between 0 and 1."""
+
+
 def text(value: Value) -> str:
     return value.text if isinstance(value, Sql) else literal(value)
 
@@ -91,6 +95,16 @@ def exp(x: Value) -> Value:
     if isinstance(x, Sql):
         return call("exp", call("least", x, LARGEST_EXPONENT))
     return np.exp(np.minimum(x, LARGEST_EXPONENT))
+
+
+def logistic(x: Value) -> list[Value]:
+    """The shares against and for, at these log odds."""
+    if isinstance(x, Sql):
+        # Kept off 0 and 1 by sums, because least and greatest each take longer than the exponential.
+        return [Share(text(1 / (call("exp", odds) + (1 + 2.0**-52)) + 1e-100), SUM) for odds in (x, -x)]
+    against = exp(-x)
+    share = 1 / (1 + against)
+    return [(against + 1e-87) * share, share]
 
 
 def normal_density(x: Value) -> Value:

@@ -17,7 +17,7 @@ from duckipw.model import Model
 from duckipw.queries import macros
 from duckipw.quoting import identifier, literal
 
-BATCH_ROWS = 32_768
+BATCH_ROWS = 16_384
 
 
 class DuckDialect:

@@ -4,7 +4,6 @@ One scan brings each small group whole, to be solved at once, and a sample of ea
 start. Large groups then take Newton steps together, one scan a step.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -12,13 +11,13 @@ import numpy as np
 
 from duckipw.engine import Progress
 from duckipw.estimation import nudging
+from duckipw.estimation.lanes import MAX_LANES
 from duckipw.estimation.stream import SAMPLE_CELLS, Census, Stream
 from duckipw.estimation.tasks import Key, Task
 from duckipw.estimation.work import Work, hessian_cells
 from duckipw.solver.newton import LAST_STEP_STREAMED, Newton
 from duckipw.solver.problem import Failure, Solution
 
-MAX_LANES = 8
 LANE_CELLS = 10_000_000  # in all lanes' Hessians
 
 
@@ -73,4 +72,4 @@ def _solve_streamed(
 def _lanes(stream: Stream, tasks: Mapping[int, Task], groups: int) -> int:
     if stream.engine.distributed:
         return 1
-    return max(1, min(MAX_LANES, os.cpu_count() or 1, LANE_CELLS // (groups * hessian_cells(tasks))))
+    return max(1, min(MAX_LANES, LANE_CELLS // (groups * hessian_cells(tasks))))

@@ -1,17 +1,14 @@
 """What is done to one scan's batches, wherever the engine runs it."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import cycle
+from threading import get_ident
 
 import numpy as np
 import pyarrow as pa
 
-from duckipw.engine import Progress, Result
+from duckipw.engine import Progress
+from duckipw.estimation.lanes import in_lanes
 from duckipw.estimation.rows import Reader, Rows, joined
 from duckipw.estimation.tasks import Key, Task
 from duckipw.solver.kernel import Sums, accumulate
@@ -29,7 +26,7 @@ def hessian_cells(tasks: Mapping[int, Task]) -> int:
 class Work:
     tasks: Mapping[int, Task]
     reader: Reader
-    lanes: int  # threads
+    lanes: int
     progress: Progress
     stage: str
     rows: int  # expected in the scan
@@ -38,31 +35,29 @@ class Work:
         self, sampled: np.ndarray, sizes: np.ndarray | None, batches: Iterator[pa.RecordBatch]
     ) -> Iterator[tuple[Key, Solution | Failure]]:
         """The answer for each small group, and a start for each that is `sampled`."""
+        found: dict[Key, Solution | Failure] = {}
 
-        def solved(bundle: list[list[Rows]]) -> list[tuple[Key, Solution | Failure]]:
+        def solve_bundle(_: int, bundle: list[list[Rows]]) -> None:
             groups = [parts[0].group for parts in bundle]
             if sampled[groups[0]]:
-                return [
-                    ((groups[0], k), warm_start(task.problem, [task.sample(rows) for rows in bundle[0]]))
-                    for k, task in self.tasks.items()
-                ]
+                for k, task in self.tasks.items():
+                    found[groups[0], k] = warm_start(task.problem, [task.sample(rows) for rows in bundle[0]])
+                return
             places = np.repeat(np.arange(len(bundle)), [sum(map(len, parts)) for parts in bundle])
             rows = joined([part for parts in bundle for part in parts])
             bundle.clear()
-            return [
-                ((groups[place], k), result)
-                for k, task in self.tasks.items()
-                for place, result in solve(task.problem, task.sample(rows, places), len(groups)).items()
-            ]
+            for k, task in self.tasks.items():
+                for place, result in solve(task.problem, task.sample(rows, places), len(groups)).items():
+                    found[groups[place], k] = result
 
-        bundles = self._bundles(self.reader.whole_groups(self._reported(batches), sizes), sampled)
-        for results in _in_lanes(self.lanes, (partial(solved, bundle) for bundle in bundles)):
-            yield from results
+        bundles = self._bundles(self.reader.whole_groups(self._reported(batches, get_ident()), sizes), sampled)
+        in_lanes(self.lanes, bundles, solve_bundle)
+        yield from sorted(found.items())
 
     def sum_up(
         self, groups: np.ndarray, points: Mapping[int, np.ndarray], first: bool, batches: Iterator[pa.RecordBatch]
     ) -> Iterator[dict[int, Sums]]:
-        """Batches go to the lanes in turn, each with its own sums, so the result does not depend on timing."""
+        """Each lane has its own sums."""
         methods = {k: self.tasks[k].problem.method for k in points}
         sums = [
             {k: Sums.zero(methods[k], point.shape, first) for k, point in points.items()} for _ in range(self.lanes)
@@ -70,14 +65,13 @@ class Work:
         places = np.zeros(groups.max() + 1, np.int32)
         places[groups] = range(len(groups))
 
-        def add(into: dict[int, Sums], batch: pa.RecordBatch) -> None:
+        def add(lane: int, batch: pa.RecordBatch) -> None:
             rows = self.reader.rows(batch)
             placed = places.take(rows.columns["group_id"])
             for k, point in points.items():
-                accumulate(into[k], methods[k], point, self.tasks[k].sample(rows, placed))
+                accumulate(sums[lane][k], methods[k], point, self.tasks[k].sample(rows, placed))
 
-        turns = zip(cycle(sums), filter(len, self._reported(batches)))
-        deque(_in_lanes(self.lanes, (partial(add, into, batch) for into, batch in turns)), maxlen=0)
+        in_lanes(self.lanes, filter(len, self._reported(batches, get_ident())), add)
         yield from sums
 
     def _bundles(self, groups: Iterator[list[Rows]], sampled: np.ndarray) -> Iterator[list[list[Rows]]]:
@@ -95,22 +89,11 @@ class Work:
         if bundle:
             yield bundle
 
-    def _reported(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def _reported(self, batches: Iterator[pa.RecordBatch], caller: int) -> Iterator[pa.RecordBatch]:
+        """Only in the caller's thread, since its callback may not expect others."""
         done = 0
         for batch in batches:
-            yield batch
             done += len(batch)
-            self.progress(self.stage, min(done, self.rows), self.rows)
-
-
-def _in_lanes(lanes: int, jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """Each job's result, in order. Jobs go to the lanes in turn, and each lane is one thread."""
-    running: deque[Future[Result]] = deque()
-    with ExitStack() as stack:
-        pools = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(lanes)]
-        for pool, job in zip(cycle(pools), jobs):
-            running.append(pool.submit(job))
-            if len(running) > lanes:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+            if get_ident() == caller:
+                self.progress(self.stage, min(done, self.rows), self.rows)
+            yield batch

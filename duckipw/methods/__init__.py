@@ -6,7 +6,7 @@ from duckipw.methods.cbps import Cbps
 from duckipw.methods.entropy import Entropy
 from duckipw.methods.ipt import Ipt
 from duckipw.methods.linear import Linear
-from duckipw.methods.logit import Logit
+from duckipw.methods.logit import Fractional, Logit
 from duckipw.methods.probit import Probit
 
 # Method, then the estimand that it is fitted for; None where one fit serves every estimand.
@@ -17,7 +17,7 @@ METHODS: dict[str, dict[str | None, type[Method]]] = {
     "cbps": {"ATT": Cbps, "ATU": Cbps, "ATE": Cbps},
     "ipt": {"ATT": Cbps, "ATU": Cbps, "ATE": Ipt},
 }
-OUTCOME_MODELS: dict[str, type[Method]] = {"linear": Linear, "logit": Logit}
+OUTCOME_MODELS: dict[str, type[Method]] = {"linear": Linear, "logit": Fractional}
 BALANCING = tuple(name for name, variants in METHODS.items() if None not in variants)
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from duckipw.formula import Value, exp, total
+from duckipw.formula import Value, exp, logistic, total
 
 Values = list[Value]
 
@@ -36,10 +36,8 @@ class Method:
         return np.log(shares[1:] / shares[0])
 
     def probabilities(self, eta: Values) -> Values:
-        if len(eta) == 1:  # with one exponential, not two
-            against = exp(-eta[0])
-            treated = 1 / (1 + against)
-            return [(against + 1e-87) * treated, treated]
+        if len(eta) == 1:
+            return logistic(eta[0])
         logits = [0, *eta]
         return [
             1 / (1 + total(exp(other - own) for j, other in enumerate(logits) if j != k))

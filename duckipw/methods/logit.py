@@ -18,4 +18,11 @@ class Logit(Method):
         }
 
     def loss(self, arm: Values, p: Values, eta: Values) -> np.ndarray:
-        return -total(is_in * np.log(share) for is_in, share in zip(arm, p, strict=True))
+        return -np.log(total(is_in * share for is_in, share in zip(arm, p, strict=True)))
+
+
+class Fractional(Logit):
+    """For an outcome model, whose response may lie between 0 and 1."""
+
+    def loss(self, arm: Values, p: Values, eta: Values) -> np.ndarray:
+        return -total(part * np.log(share) for part, share in zip(arm, p, strict=True))

@@ -12,7 +12,7 @@ import numpy as np
 
 from duckipw.methods import Method
 
-CHUNK_CELLS = 700_000  # a chunk of the design and its scaled copy stay in the processor's cache
+CHUNK_CELLS = 2_000_000  # bounds the memory of the scaled copy of the design
 UNBUFFERED_ROWS = 512  # NumPy copies shorter rows through a buffer, which doubles the cost of scaling them
 FLAT = 1e-15  # a row with less curvature than this is separated, and informs no coefficient
 
@@ -100,10 +100,11 @@ def _add_chunk(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sam
 
 def _add_terms(into: np.ndarray, sample: Sample, spans: Spans, multipliers: list[np.ndarray]) -> None:
     """Add the weighted sum of each multiplier times x."""
+    product = np.dot if sample.dense.flags.c_contiguous and len(spans) == 1 else np.matmul  # dot would copy a slice
     for k, multiplier in enumerate(multipliers):
         weighted = multiplier * sample.weight
         for group, rows in spans:
-            into[group, k, : len(sample.dense)] += sample.dense[:, rows] @ weighted[rows]
+            into[group, k, : len(sample.dense)] += product(sample.dense[:, rows], weighted[rows])
             for code in sample.codes:
                 into[group, k] += np.bincount(code[rows], weighted[rows], into.shape[2])
 

@@ -75,9 +75,12 @@ class Newton:
         if method.linear:
             done = np.full(len(groups), self._steps > 1 or self.last_step > LAST_STEP_IN_MEMORY)
         else:
-            size = np.abs(step * spreads).max(axis=WITHIN_GROUP)
+            size, gain = np.abs(step * spreads).max(axis=WITHIN_GROUP), (step * gradient).sum(axis=WITHIN_GROUP)
             # Under separation the steps never shrink, but what they gain does.
-            done = (size < self.last_step) | ((step * gradient).sum(axis=WITHIN_GROUP) < 1e-16 * mass)
+            done = (size < self.last_step) | (gain < 1e-16 * mass)
+            if self._steps == 1 and not method.balances:
+                # From a cold start the step falls short of the linear discriminant by this, which costs one more.
+                step /= 1 - np.minimum(gain / mass, 0.5)[:, None, None]
             reach = LONGEST_STEP + np.abs(self.point[groups] * spreads * ~self._pinned[groups]).max(axis=WITHIN_GROUP)
             step *= (reach / np.maximum(size, reach))[:, None, None]
         self.point[groups] += step
