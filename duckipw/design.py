@@ -1,6 +1,6 @@
 """The terms of a model, as SQL expressions over the user's table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from duckipw.quoting import literal
@@ -32,6 +32,17 @@ class Term:
         centred = f"{self.value} - {literal(self.centre)}" if self.centre else self.value
         scaled = f"({centred}) * {literal(self.factor)}" if self.factor != 1 else centred
         return f"coalesce({scaled}, 0)" if self.missing_term is not None else scaled
+
+    @property
+    def offset(self) -> float:
+        """A centre that does not dwarf the spread can be taken off a sum, which saves every row a subtraction."""
+        scaled = self.centre * self.factor
+        return scaled if self.missing_term is None and abs(scaled) < 16 * self.spread else 0.0
+
+    @property
+    def offset_sql(self) -> str:
+        """The term plus its offset."""
+        return replace(self, centre=0.0).sql if self.offset else self.sql
 
     @property
     def name(self) -> str:

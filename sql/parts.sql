@@ -165,6 +165,8 @@ sum(sqrt(1 + mixed * mixed) * sqrt(abs(coalesce(modelled_{{ loop.index0 }}, 0.7)
 --end
 {% endmacro %}
 
+{% macro centred(term) %}{{ "(x_" ~ term.j ~ " - " ~ term.offset ~ ")" if term.offset else "x_" ~ term.j }}{% endmacro %}
+
 {% macro weight() %}({% for a in arms %}w_{{ a }}{{ "" if loop.last else " + " }}{% endfor %}){% endmacro %}
 
 -- Pairs a row with the cells that it is in.

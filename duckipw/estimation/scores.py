@@ -1,14 +1,13 @@
 """Write each row's probabilities and predictions into the table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from duckipw.design import Category
 from duckipw.estimation.stream import Stream
 from duckipw.estimation.tasks import Key, Task
-from duckipw.formula import Sql, Value, call, choose, indicator, text, total
+from duckipw.formula import Share, Sql, Value, call, choose, indicator, text, total
 from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model, level_term_sql
 from duckipw.solver.problem import Solution
 
@@ -27,7 +26,9 @@ def probability_values(model: Model, p: Sequence[Value]) -> dict[str, Value]:
     own = total(indicator(f"{arms.sql} = {arm}") * share for arm, share in enumerate(shares))
     low, high = request.clip or (0, 1)
     score = shares[arms.treated] if arms.treated else own
-    values = {"score": call("least", call("greatest", score, max(low, SMALLEST)), min(high, LARGEST))}
+    if request.clip or not isinstance(score, Share):
+        score = call("least", call("greatest", score, max(low, SMALLEST)), min(high, LARGEST))
+    values = {"score": score}
     if not model.score_says_all:
         values |= {f"arm_{arm}": call("greatest", share, SMALLEST) for arm, share in enumerate(p)}
     return values
@@ -76,12 +77,8 @@ def _linear_predictors(
     for (group, model_id), solution in solutions.items():
         first = blocks.index((model_id, 0))
         coefficients[first : first + len(solution.coefficients), group] = solution.coefficients
-    # A centre that does not dwarf its term's spread goes into the intercept, which saves every row a subtraction.
-    terms = list(design.terms)
-    for j in design.numeric:
-        if terms[j].missing_term is None and abs(terms[j].centre * terms[j].factor) < 16 * terms[j].spread:
-            coefficients[:, :, 0] -= coefficients[:, :, j] * terms[j].centre * terms[j].factor
-            terms[j] = replace(terms[j], centre=0.0)
+    terms = design.terms
+    coefficients[:, :, 0] -= coefficients @ [term.offset for term in terms]
     if model.roles.by:
         slopes = {f"_ipw_{k}_{j}": block[:, j] for k, block in enumerate(coefficients) for j in (0, *design.numeric)}
         engine.save_columns("slopes", {"_ipw_sloped": np.arange(model.groups), **slopes})
@@ -101,6 +98,7 @@ def _linear_predictors(
 
     predictors: dict[int, list[Value]] = {model_id: [] for model_id in tasks}
     for k, (model_id, _) in enumerate(blocks):
-        numeric = [slope(k, j) * Sql(f"({terms[j].sql})") for j in design.numeric if coefficients[k, :, j].any()]
+        used = [j for j in design.numeric if coefficients[k, :, j].any()]
+        numeric = [slope(k, j) * Sql(f"({terms[j].offset_sql})") for j in used]
         predictors[model_id].append(total([slope(k, 0), *numeric, *(level(k, c) for c in design.categories)]))
     return predictors

@@ -86,13 +86,15 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         "numeric": [
             {
                 "j": j,
-                "sql": term.sql,
+                "sql": term.offset_sql,
+                "offset": term.offset and literal(term.offset),
                 "continuous": term.kind == "continuous",
                 "missing": term.missing_term,
                 "spread": literal(term.spread),
             }
             for j, term in enumerate(design.terms[1 : design.numeric.stop], 1)
         ],
+        "offsets": literal([term.offset for term in design.terms[: design.numeric.stop]]),
         "categories": [level_term_sql(category, dialect) for category in design.categories],
     }
 
@@ -139,7 +141,7 @@ def _fingerprint(model: Model, dialect: Dialect) -> dict[str, Any]:
     hashed = [column.as_text if column.type.startswith("ENUM") else column.sql for column in roles.inputs]
     written = [f"CAST({model.read(stem)} AS DOUBLE)" for stem in model.owned_stems]
     observed = [f"CAST({model.observed_sql} AS DOUBLE)"] if model.request.censored else []
-    parts = [(design.terms[j].sql, design.terms[j].spread) for j in design.numeric]
+    parts = [(design.terms[j].offset_sql, design.terms[j].spread) for j in design.numeric]
     parts += [(level_term_sql(category, dialect), 3.0) for category in design.categories]
     parts += [(value, 1.0) for value in [model.arms.sql, *observed, f"coalesce({model.read('score')}, 2)"]]
     parts += [(f"sqrt(abs(coalesce({model.weight_sql}, 0)))", 1.0)] * bool(roles.sample_weight)

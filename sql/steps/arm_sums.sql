@@ -1,9 +1,9 @@
 -- One scan for all that balance and status need, plain and weighted. Lists hold the numeric terms, intercept first.
 -- At fit time the weights can be the odds alone, from which totals.sql mixes the ATT's, ATE's and ATU's.
-{% from "parts.sql" import cell, weighted, weight, print_sums %}
+{% from "parts.sql" import cell, centred, weighted, weight, print_sums %}
 {% macro by_term(name, first, sum) -%}
 [{{ first or "0" }}
-    {%- for term in numeric %}, {{ sum | replace("@", "x_" ~ term.j) if first or term.continuous else "0" }}{% endfor %}] AS {{ name }}
+    {%- for term in numeric %}, {{ sum | replace("@", ("c_" if term.offset else "x_") ~ term.j) if first or term.continuous else "0" }}{% endfor %}] AS {{ name }}
 {%- endmacro %}
 {% macro by_level(term, source) %}
 UNION ALL BY NAME
@@ -21,6 +21,8 @@ WITH tilts AS (
 ),
 weighed AS NOT MATERIALIZED (
     SELECT *, {{ "coalesce(" ~ weight() ~ ", 0)" if not all_scored else weight() }} AS w
+        {%- for term in numeric if term.offset %}, {{ centred(term) }} AS c_{{ term.j }}{% endfor %}
+
         {% for a in arms[1:] %}
         , CAST(p_0 < stranded_below OR p_{{ a }} < stranded_below AS DOUBLE) AS stranded_{{ a }}
         {% endfor %}

@@ -1,7 +1,7 @@
 -- The Kolmogorov-Smirnov distance of each continuous term: the largest gap between the arms' weighted
 -- distribution functions, taken after ties. One scan finds the gap at the edges of narrow bins. Only the few
 -- bins inside which it could be larger are then sorted.
-{% from "parts.sql" import cell, same_cell, weighted, weight %}
+{% from "parts.sql" import cell, centred, same_cell, weighted, weight %}
 {% set continuous = numeric | selectattr("continuous") | list %}
 {% set curve = "weighting_id, cell_group, cell_segment, contrast, term" %}
 {% set times = [["before", "share"], ["after", "w"]] %}
@@ -15,7 +15,7 @@ WITH long AS NOT MATERIALIZED (
         SELECT weighting_id, {{ cell() }}, arm, share, w, term, spread,
             CASE term WHEN 0 THEN NULL
                 {% for term in continuous %}
-                WHEN {{ term.j }} THEN {{ "CASE WHEN x_" ~ term.missing ~ " = 0 THEN x_" ~ term.j ~ " END" if term.missing else "x_" ~ term.j }}
+                WHEN {{ term.j }} THEN {{ "CASE WHEN x_" ~ term.missing ~ " = 0 THEN x_" ~ term.j ~ " END" if term.missing else centred(term) }}
                 {% endfor %}
             END AS x
         FROM (SELECT *, {{ weight() }} AS w FROM ({{ weighted("weightings") }}))

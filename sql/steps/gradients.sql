@@ -40,7 +40,8 @@ by_level AS (
 ),
 {% endif %}
 sums AS (
-    SELECT cell_pair, {{ group }}, [sum(slope){% for term in numeric %}, sum(slope * x_{{ term.j }}){% endfor %}] AS gradient
+    SELECT cell_pair, {{ group }}, [sum(slope)
+        {%- for term in numeric %}, sum(slope * x_{{ term.j }}){{ " - sum(slope) * " ~ term.offset if term.offset else "" }}{% endfor %}] AS gradient
     FROM slopes
     GROUP BY ALL
 )

@@ -43,7 +43,7 @@ aimed AS (
         {% for pair in pairs %}
 --if {{ pair.flag }}
         {% for j in range(numeric | length + 1) %}
-        , coalesce(q[{{ pair.index * (numeric | length + 1) + j }}], 0) AS q_{{ pair.index }}_{{ j }}
+        , coalesce(q[{{ pair.index * (numeric | length + 1) + j }}], 0){{ "" if j else " - coalesce(offset_" ~ pair.index ~ ", 0)" }} AS q_{{ pair.index }}_{{ j }}
         {% endfor %}
 --end
         {% endfor %}
@@ -56,6 +56,11 @@ aimed AS (
     LEFT JOIN (
         SELECT direction_cell, direction_group,
             map_from_entries(list((CAST(direction_pair * {{ numeric | length + 1 }} + direction_term AS INTEGER), direction))) AS q
+            {% for pair in pairs %}
+--if {{ pair.flag }}
+            , sum(CASE direction_pair WHEN {{ pair.index }} THEN direction * {{ offsets }}[direction_term + 1] END) AS offset_{{ pair.index }}
+--end
+            {% endfor %}
         FROM directions
         WHERE direction_term <= {{ numeric | length }}
         GROUP BY 1, 2

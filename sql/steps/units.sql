@@ -1,5 +1,5 @@
--- The table's rows under our names: p_a is arm a's probability, x_j is numeric term j, and level_c is the
--- term that is 1 for category c. Arm 0 is the control, and -1 has no treatment value.
+-- The table's rows under our names: p_a is arm a's probability, x_j is numeric term j plus its offset, and
+-- level_c is the term that is 1 for category c. Arm 0 is the control, and -1 has no treatment value.
 {% from "parts.sql" import prints %}
 SELECT
     {{ "_ipw_group" if by else "0" }} AS group_id,
