@@ -30,6 +30,7 @@ class Dialect(Protocol):
 
     prints_with_sums: bool  # whether a fit's fingerprint is quicker in the scan for balance than in one of its own
     replicate_lanes: int  # the branches that a bootstrap is split into, for threads to share
+    hash_may_change: bool  # from one version of the engine to the next
 
     def row_id(self, columns: Sequence[str]) -> str | None:
         """A number that tells the rows of a table with these columns apart, if the engine has one."""

@@ -55,7 +55,7 @@ class Model:
     clusters: int = 0
     all_scored: bool = True
     table_name: str = ""
-    canary: int = 0  # the value of slots.CANARY in the version that hashed the rows
+    canary: int | None = None  # the value of slots.CANARY in the version that hashed the rows, if versions may differ
 
     @cached_property
     def method(self) -> Method:

@@ -23,6 +23,7 @@ BATCH_ROWS = 16_384
 class DuckDialect:
     prints_with_sums = True
     replicate_lanes = 4
+    hash_may_change = True
 
     def row_id(self, columns: Sequence[str]) -> str | None:
         return None if "rowid" in map(str.lower, columns) else "rowid"

@@ -12,6 +12,7 @@ from duckipw.estimands import ESTIMANDS
 from duckipw.model import Model
 from duckipw.queries import marks
 from duckipw.queries.refusals import GAMMAS, outcome_list, refusals_of
+from duckipw.queries.weighting import ESTIMAND_IDS, ODDS
 from duckipw.quoting import identifier, literal
 
 # One value of each kind: where a version of DuckDB hashes these as before, it hashes rows as before.
@@ -86,7 +87,7 @@ def _flags(model: Model) -> dict[str, str]:
         "on_ratio": "scale = 'ratio'",
         "wants_ks": "ks = 'true'",
         "others": "covariates <> ''",
-        "hashes_agree": f"{CANARY} = {model.canary}",
+        "hashes_agree": "true" if model.canary is None else f"{CANARY} = {model.canary}",
         "shares_odds": AT_FIT if model.shares_odds else "false",
     }
     for name in map(str.lower, ESTIMANDS):
@@ -98,6 +99,7 @@ def _slots(model: Model, flags: dict[str, str]) -> dict[str, str]:
     main = ", ".join(map(literal, model.main_estimands))
     asked = f"CASE estimand WHEN 'main' THEN {literal(main)} ELSE concat('''', upper(estimand), '''') END"
     several = "kind = 'store_caps'" + " OR estimand = 'main'" * (len(model.main_estimands) > 1)
+    by_name = " ".join(f"WHEN '{name.lower()}' THEN '{k}'" for name, k in ESTIMAND_IDS.items())
     by = [column.name for column in model.roles.by]
     results = " ".join(f"WHEN '{kind}' THEN ' {' '.join(names)} '" for kind, names in COLUMNS.items())
     clashes = f"contains(CASE kind {results} END, ' ' || lower(segment) || ' ') AND NOT contains(segment, ' ')"
@@ -114,7 +116,8 @@ def _slots(model: Model, flags: dict[str, str]) -> dict[str, str]:
         "segment_name": _fill("{name}", segment),
         "estimands": asked,
         # A constant where there is but one, so that the engine folds the choice of formula away.
-        "estimand": f"CASE WHEN {flags['shares_odds']} THEN '''odds''' WHEN {several} THEN 'estimand' ELSE {asked} END",
+        "estimand_id": f"CASE WHEN {flags['shares_odds']} THEN '{ODDS}' WHEN {several} THEN 'estimand_id' "
+        f"ELSE CASE estimand WHEN 'main' THEN '{ESTIMAND_IDS[model.main_estimands[0]]}' {by_name} END END",
         "cell_group": "CASE across_groups WHEN 'true' THEN '0' ELSE 'group_id' END",
         "most_cells": f"{questions} * CASE segment WHEN '' THEN 1 ELSE {limits.MAX_SEGMENTS} END",
         "se_method": f"CASE WHEN se = 'bootstrap' THEN {resampled} WHEN {flags['fixed']} THEN 'fixed' "

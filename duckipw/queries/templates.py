@@ -16,7 +16,7 @@ from duckipw.engine import Dialect
 from duckipw.formula import Sql, normal_tail, text, total
 from duckipw.model import Model, level_term_sql
 from duckipw.queries import marks, slots
-from duckipw.queries.weighting import Weighting
+from duckipw.queries.weighting import ESTIMAND_IDS, Weighting
 from duckipw.quoting import literal
 
 # The wheel has sql/ inside the package, and a checkout has it beside.
@@ -123,7 +123,9 @@ def _statistics(model: Model) -> dict[str, Any]:
     return weighting.facts() | {
         "weights": [text(weighting.weight(arm)) for arm in arms],
         "pairs": [asdict(pair) for pair in weighting.pairs()],
-        "weightings": [f"({k}, '{name}', {focal})" for k, (name, focal) in enumerate(weightings)],
+        "weightings": [
+            f"({k}, '{name}', {ESTIMAND_IDS[name]}, {focal})" for k, (name, focal) in enumerate(weightings)
+        ],
         "capped": request.cap and literal(request.cap),
         "clipped": bool(request.clip),
         "trimmed": request.trim and literal("{:g} to {:g}".format(*request.trim)),
@@ -150,7 +152,7 @@ def _fingerprint(model: Model, dialect: Dialect) -> dict[str, Any]:
     return {
         "hashed": hashed + written + observed,
         "prints_with_sums": dialect.prints_with_sums,
-        "mixed": text(mixed),
+        "mixed": text(0.0 if model.canary is None else mixed),
         "print_suffixes": ["", *(f"_{k}" for k in range(len(model.modelled_outcomes)))],
         "modelled": [{"name": literal(c.name), "value": nan_as_null(c.as_number)} for c in model.modelled_outcomes],
         "modelled_stand_ins": _stand_ins(list(model.modelled_outcomes[model.request.censored :])),

@@ -13,6 +13,10 @@ from duckipw.methods.linear import mean_slope
 from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model
 from duckipw.queries.marks import slot, when
 
+# Every row is matched against these, and numbers are quicker to compare than names.
+ESTIMAND_IDS = {name: k for k, name in enumerate(ESTIMANDS)}
+ODDS = -1  # stands for the ATT, ATE and ATU at once, in sql/steps/arm_sums.sql
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -51,12 +55,12 @@ class Weighting:
         cases = "".join(
             when(
                 f"asks_{name.lower()} or is_store_caps" if self.model.request.cap else f"asks_{name.lower()}",
-                f" WHEN '{name}' THEN {text(value)}",
+                f" WHEN {ESTIMAND_IDS[name]} THEN {text(value)}",
             )
             for name, value in branches.items()
         )
-        shared = when("shares_odds", f" WHEN 'odds' THEN {text(odds)}") if self.model.shares_odds else ""
-        return Sql(f"CASE {slot('estimand')}{cases}{shared} END")
+        shared = when("shares_odds", f" WHEN {ODDS} THEN {text(odds)}") if self.model.shares_odds else ""
+        return Sql(f"CASE {slot('estimand_id')}{cases}{shared} END")
 
     def _ratio(self, estimand: Estimand, arm: int) -> Value:
         return estimand.tilt(self.p, self.focal) / self.p[arm]

@@ -18,6 +18,7 @@ INFINITY = "CAST('inf' AS DOUBLE)"
 class SparkDialect:
     prints_with_sums = False  # Java compiles the two together three times worse
     replicate_lanes = 1
+    hash_may_change = False
 
     def row_id(self, columns: Sequence[str]) -> str:
         return PLACE
@@ -118,9 +119,11 @@ def _hash(*values: Node) -> Node:
 
 
 def _sum(node: exp.Sum) -> Node | None:
-    """Spark's sum of whole numbers does not widen."""
-    is_hash = isinstance(node.this, exp.Anonymous) and node.this.name == "shiftrightunsigned"
-    return _like("sum(CAST(:x AS DECIMAL(28, 0)))", x=node.this) if is_hash else None
+    """Spark's sum of whole numbers does not widen, and that of decimals is slow. So a hash is summed in thirds."""
+    if not (isinstance(node.this, exp.Anonymous) and node.this.name == "shiftrightunsigned"):
+        return None
+    thirds = (f"CAST(sum(shiftright(:x, {k}) & {2**21 - 1}) AS DECIMAL(19, 0)) * {2**k}" for k in (0, 21, 42))
+    return _like(f"CAST({' + '.join(thirds)} AS DECIMAL(38, 0))", x=node.this)
 
 
 def _element(items: Node, place: Node) -> Node:

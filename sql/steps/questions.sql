@@ -7,8 +7,8 @@ SELECT
         + outcome_id
 --end
     AS weighting_id,
-    estimand, focal, outcome_id, outcome, outcome_model
-FROM (VALUES {{ weightings | join(", ") }}) AS estimands (position, estimand, focal)
+    estimand, estimand_id, focal, outcome_id, outcome, outcome_model
+FROM (VALUES {{ weightings | join(", ") }}) AS estimands (position, estimand, estimand_id, focal)
 CROSS JOIN (VALUES
 --if reads_outcomes
     $outcome_rows
