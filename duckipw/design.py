@@ -20,7 +20,8 @@ class Term:
     value: str = "1"
     centre: float = 0.0
     factor: float = 1.0
-    spread: float = 1.0  # this and the next two describe the value as the model sees it
+    spread: float = 1.0  # this and the next three describe the value as the model sees it
+    reach: float = 0.0  # the largest distance from 0 of a continuous term
     kurtosis: float = 3.0
     high: float = 1.0  # a two-valued term is 0 or this
     missing_term: int | None = None  # the indicator of this term's missing values

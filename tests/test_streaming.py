@@ -46,12 +46,31 @@ def test_coefficients_are_those_of_a_fit_in_memory_when_the_first_level_is_one_a
         assert (row["coefficient"] or 0) == approx(expected["coefficient"] or 0, rel=1e-6)
 
 
+@pytest.mark.parametrize("tail", [0.3, 2.2], ids=["light", "heavy"])
+def test_streamed_errors_are_those_of_a_fit_in_memory(con, monkeypatch, tail):
+    frame = campaign(400_000)
+    frame["spend"] = np.random.default_rng(2).lognormal(0, tail, len(frame))
+    streamed = fit(con, frame, covariates=["x", "flag", "spend"]).rows("effects")
+    monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", len(frame))
+    for row, expected in zip(streamed, fit(con, covariates=["x", "flag", "spend"]).rows("effects"), strict=True):
+        assert row["estimate"] == approx(expected["estimate"], rel=1e-8)
+        assert row["std_error"] == approx(expected["std_error"], rel=1e-6)
+
+
+def test_the_answer_does_not_depend_on_the_number_of_threads(con, monkeypatch):
+    monkeypatch.setattr("duckipw.estimation.nudging.MAX_NUDGES", 0)  # the engine's sums vary in their last digit
+    load(con, campaign(300_000))
+    found = []
+    for cores in (1, 5):
+        monkeypatch.setattr("os.cpu_count", lambda cores=cores: cores)
+        found.append([row["coefficient"] for row in fit(con).rows("model")])
+    assert found[0] == found[1]
+
+
 @pytest.mark.parametrize("case", list(covering_cases())[::3], ids=label)
 def test_combinations_in_streamed_passes(con, monkeypatch, case):
     monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", 300)
     monkeypatch.setattr("duckipw.duck.engine.BATCH_ROWS", 256)
-    # The standard error uses the Hessian from before the last step, and so is only as exact as that step is short.
-    monkeypatch.setattr("duckipw.estimation.passes.LAST_STEP_STREAMED", 1e-7)
     frame, fitting, calling = arguments_of(case)
     with threadpool_limits(1):
         expected = Oracle(frame, **fitting).effects(**calling)

@@ -93,13 +93,14 @@ class Profiler:
         for j, (deviation, square, fourth) in zip(continuous, shapes, strict=True):
             # Powers of two scale exactly, and a rounded centre does not depend on the order of summation.
             spread = 2.0 ** round(math.log2((ranged[j][2] - ranged[j][1]) * (deviation or 1)))
-            factor = _factor(spread)
+            centre, factor = round(found[j][1] / spread * 4) * spread / 4, _factor(spread)
             terms[j] = replace(
                 terms[j],
                 kind="continuous",
-                centre=round(found[j][1] / spread * 4) * spread / 4,
+                centre=centre,
                 factor=factor,
                 spread=spread * factor,
+                reach=max(ranged[j][2] - centre, centre - ranged[j][1]) * factor,
                 kurtosis=round(max(fourth / square / square, 1.5), 3) if fourth else 3.0,
                 high=1.0,
             )

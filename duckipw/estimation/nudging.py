@@ -12,7 +12,6 @@ from duckipw.estimation.stream import Stream
 from duckipw.estimation.tasks import Key, Task
 from duckipw.formula import Sql, Value, choose, indicator, text, total
 from duckipw.model import Model
-from duckipw.solver import newton
 from duckipw.solver.problem import Solution
 
 MAX_NUDGES = 4
@@ -32,8 +31,10 @@ def _curved(tasks: Mapping[int, Task]) -> dict[int, Task]:
     return {k: task for k, task in tasks.items() if not task.problem.method.linear}
 
 
-def nudged(stream: Stream, tasks: Mapping[int, Task], starts: Mapping[Key, Solution], rows: int) -> dict[Key, Solution]:
-    """Better starts than these, which come from a sample of this many rows."""
+def nudged(
+    stream: Stream, tasks: Mapping[int, Task], starts: Mapping[Key, Solution], rows: int, within: float
+) -> dict[Key, Solution]:
+    """Better starts than these, which come from a sample of this many rows: if it can, `within` this of the answer."""
     by_model = {k: starts[0, k] for k in tasks}
     longest = dict.fromkeys(_curved(tasks), LONGEST_NUDGE)
     for _ in range(MAX_NUDGES):
@@ -43,7 +44,7 @@ def nudged(stream: Stream, tasks: Mapping[int, Task], starts: Mapping[Key, Solut
             if size < longest.pop(k):
                 by_model[k] = replace(by_model[k], coefficients=by_model[k].coefficients + step)
                 # A step leaves about its length times the sampling error of the Hessian.
-                if 1.5 * size * (step.size / rows) ** 0.5 > newton.LAST_STEP_STREAMED:
+                if 2 * tasks[k].problem.reach(step) * (step.size / rows) ** 0.5 > within:
                     longest[k] = size / 2
     return {(0, k): start for k, start in by_model.items()}
 

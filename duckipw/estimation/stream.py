@@ -36,7 +36,7 @@ class Stream:
         has_arm = f"{model.arms.sql} >= 0" if model.arms.rows_without else None
         self.conditions = [test for test in (has_arm, within_trim) if test]
         self.group = "_ipw_group" if model.roles.by else "0"
-        self.sample_rows = self.sample_size(SAMPLE_ROWS)
+        self.sample_rows = self.sample_size(1)
         stored = {
             c.as_number: STREAMED_AS_IS[c.type].format(c.sql)
             for c in model.roles.covariates
@@ -46,8 +46,8 @@ class Stream:
         self.numeric = {f"x_{j}": sql for j, (sql, _) in enumerate(streamed)}
         self.reader = Reader(model.design, np.array([centre for _, centre in streamed]))
 
-    def sample_size(self, least: int) -> int:
-        return min(max(least, self.model.arms.rows // 16), SAMPLE_CELLS // self.model.design.dense)
+    def sample_size(self, share: float) -> int:
+        return min(int(max(SAMPLE_ROWS, self.model.arms.rows // 16) * share), SAMPLE_CELLS // self.model.design.dense)
 
     def source(self, groups: Sequence[int], *extra: str | None, table: str | None = None) -> str:
         source = table or self.engine.table

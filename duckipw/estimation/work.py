@@ -1,6 +1,6 @@
 """What is done to one scan's batches, wherever the engine runs it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from threading import get_ident
 
@@ -16,6 +16,8 @@ from duckipw.solver.newton import solve, warm_start
 from duckipw.solver.problem import Failure, Solution
 
 BUNDLE_CELLS = 2_000_000  # in the rows and Hessians of the small groups that are solved side by side
+
+Point = tuple[int, np.ndarray]  # a model's id, and coefficients for each group
 
 
 def hessian_cells(tasks: Mapping[int, Task]) -> int:
@@ -55,21 +57,19 @@ class Work:
         yield from sorted(found.items())
 
     def sum_up(
-        self, groups: np.ndarray, points: Mapping[int, np.ndarray], first: bool, batches: Iterator[pa.RecordBatch]
-    ) -> Iterator[dict[int, Sums]]:
-        """Each lane has its own sums."""
-        methods = {k: self.tasks[k].problem.method for k in points}
-        sums = [
-            {k: Sums.zero(methods[k], point.shape, first) for k, point in points.items()} for _ in range(self.lanes)
-        ]
+        self, groups: np.ndarray, points: Sequence[Point], first: bool, batches: Iterator[pa.RecordBatch]
+    ) -> Iterator[list[Sums]]:
+        """Each lane's sums at each point."""
+        methods = {k: task.problem.method for k, task in self.tasks.items()}
+        sums = [[Sums.zero(methods[k], point.shape, first) for k, point in points] for _ in range(self.lanes)]
         places = np.zeros(groups.max() + 1, np.int32)
         places[groups] = range(len(groups))
 
         def add(lane: int, batch: pa.RecordBatch) -> None:
             rows = self.reader.rows(batch)
             placed = places.take(rows.columns["group_id"])
-            for k, point in points.items():
-                accumulate(sums[lane][k], methods[k], point, self.tasks[k].sample(rows, placed))
+            for into, (k, point) in zip(sums[lane], points, strict=True):
+                accumulate(into, methods[k], point, self.tasks[k].sample(rows, placed))
 
         in_lanes(self.lanes, filter(len, self._reported(batches, get_ident())), add)
         yield from sums

@@ -123,9 +123,7 @@ def _statistics(model: Model) -> dict[str, Any]:
     return weighting.facts() | {
         "weights": [text(weighting.weight(arm)) for arm in arms],
         "pairs": [asdict(pair) for pair in weighting.pairs()],
-        "weightings": [
-            f"({k}, '{name}', {ESTIMAND_IDS[name]}, {focal})" for k, (name, focal) in enumerate(weightings)
-        ],
+        "weightings": [f"({k}, '{name}', {ESTIMAND_IDS[name]}, {focal})" for k, (name, focal) in enumerate(weightings)],
         "capped": request.cap and literal(request.cap),
         "clipped": bool(request.clip),
         "trimmed": request.trim and literal("{:g} to {:g}".format(*request.trim)),

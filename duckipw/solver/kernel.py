@@ -59,6 +59,16 @@ class Sums:
         self.support += other.support
         return self
 
+    def move(self, step: np.ndarray, before: Sums, after: Sums) -> None:
+        """Take these sums a short step further on, without another pass.
+
+        `before` and `after` are a weighted sample's at the step's two ends. It supplies only the bend, which is of
+        the size of the step squared. The loss stays, as a bound.
+        """
+        self.hessian -= before.hessian
+        self.gradient += after.gradient - before.gradient - np.einsum("gbjck,gck->gbj", self.hessian, step)
+        self.hessian += after.hessian
+
 
 def spans_of(group: np.ndarray) -> Spans:
     """The runs of equal values in a sorted array that is not empty."""

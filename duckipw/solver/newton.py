@@ -16,7 +16,7 @@ MAX_STEPS = 120
 LONGEST_STEP = 5.0  # in log odds per spread, beyond the size of the largest coefficient
 # Convergence is quadratic, so the last step, which is still taken, leaves about its square.
 LAST_STEP_IN_MEMORY = 1e-7
-LAST_STEP_STREAMED = 1e-4
+LAST_STEP_STREAMED = 1e-6
 LAST_STEP_WARM = 1e-2
 FIRST_STEPS_ROWS = 80_000  # a warm start on more rows takes its first steps on a part of them
 WITHIN_GROUP = (1, 2)  # axes

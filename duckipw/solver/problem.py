@@ -52,6 +52,10 @@ class Problem:
         flat = (np.arange(self.method.blocks)[:, None] * len(terms) + ranked).ravel()
         return flat[: len(levels)], flat[len(levels) :]
 
+    def reach(self, step: np.ndarray) -> float:
+        """The most that a step in any one coefficient moves a row's linear predictor."""
+        return float((np.abs(step) * [max(term.reach, 10 * term.spread) for term in self.design.terms]).max())
+
     def notes(self, flat: np.ndarray, support: np.ndarray) -> np.ndarray:
         """(groups, blocks, terms), from which coefficients have no curvature, and each arm's sum of each term."""
         present = np.abs(support).sum(axis=1, keepdims=True) > 0
