@@ -1,6 +1,6 @@
 """duckipw on Spark beside Spark ML's LogisticRegression and the same analysis in Spark SQL.
 
-    python benchmarks/spark.py --rows 10000000
+    python benchmarks/spark.py --rows 10000000 [--floor]
 
 Each side reads one Parquet table, writes it again with scores, and gives the ATT, ATE and ATU with standard errors
 that allow for the fit, and the weighted means behind the balance table. Each first runs on 300,000 rows, untimed.
@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.feature import VectorAssembler
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 import duckipw
 
@@ -112,6 +112,35 @@ def with_spark_ml(spark: SparkSession, table: str, lap: Lap) -> Effects:
     return {e: (means[e, 1] - means[e, 0], error) for e, error in zip(WEIGHTS, errors, strict=True)}
 
 
+def as_bare_statements(spark: SparkSession, table: str, lap: Lap) -> Effects:
+    """The scans that a fit cannot do without, with no checks, no diagnostics and no work in NumPy."""
+
+    def scan(step: str, *values: str, rest: str = "", source: str = f"{table}_bare") -> None:
+        spark.sql(f"SELECT {', '.join(values)} FROM {source} {rest}").collect()
+        lap(step)
+
+    def stream(step: str, rows: DataFrame) -> None:
+        packed = rows.selectExpr(f"array({', '.join(COVARIATES)})", "z")
+        packed.mapInArrow(lambda batches: (batch.select([1])[:0] for batch in batches), "z int").collect()
+        lap(step)
+
+    index = " + ".join(f"0.1D * {name}" for name in COVARIATES)
+    score, odds = f"1 / (1 + exp({index}))", "p / (1 - p)"
+    stream("A sample to Python", spark.table(table).sample(0.03, seed=0))
+    scan("One gradient", *(f"sum((z - {score}) * {x})" for x in COVARIATES), source=table)
+    stream("All rows to Python", spark.table(table))
+    spark.table(table).selectExpr("*", f"{score} AS p").write.saveAsTable(f"{table}_bare")
+    lap("Writing scores")
+    powers = [*COVARIATES, *(f"{x} * {x}" for x in COVARIATES[:10])]
+    scan("Balance", *(f"sum({weight} * {x})" for weight in ("1", odds) for x in powers), rest="GROUP BY z")
+    scan("Means", f"sum({odds})", f"sum({odds} * y)", "sum(y)", rest="GROUP BY z")
+    scan("Gradients", *(f"sum({weight} * y * {x})" for weight in ("p", odds) for x in COVARIATES), rest="GROUP BY z")
+    scan("Influence", *(f"sum(pow(y + {k} * p + (z - p) * ({index}), 2))" for k in range(len(WEIGHTS))))
+    for step in ("The fit's fingerprint", "The call's fingerprint"):
+        scan(step, f"sum(xxhash64({', '.join(COVARIATES)}, z, y, p) & 65535)")
+    return {}
+
+
 def timed(
     name: str, analysis: Callable[[SparkSession, str, Lap], Effects], spark: SparkSession
 ) -> tuple[float, Effects]:
@@ -132,6 +161,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--master", default="local[2]")
+    parser.add_argument("--floor", action="store_true", help="also time duckipw's scans as bare statements")
     arguments = parser.parse_args()
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -149,6 +179,8 @@ def main() -> None:
         make_table(spark, "events", arguments.rows)
         ours, found = timed("duckipw", with_duckipw, spark)
         theirs, expected = timed("Spark ML and Spark SQL", with_spark_ml, spark)
+        if arguments.floor:
+            timed("The floor", as_bare_statements, spark)
         spark.stop()
     gaps = np.abs(np.array([found[e] for e in WEIGHTS]) / [expected[e] for e in WEIGHTS] - 1).max(axis=0)
     print(f"Estimates differ by {gaps[0]:.0e} and standard errors by {gaps[1]:.0e}, relatively.")

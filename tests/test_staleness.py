@@ -133,7 +133,7 @@ def test_a_copy_and_an_export_are_not_stale(tmp_path):
 def test_a_version_that_hashes_differently_still_tells_fresh_from_stale(con, monkeypatch):
     install = DuckEngine.install
     monkeypatch.setattr(DuckEngine, "install", lambda engine, model: install(engine, replace(model, canary=1)))
-    result = fit(con, campaign(1000))
+    result = fit(con, campaign(20_000).eval("x = x + 12"))
     con.execute(f"UPDATE _ipw.fit_{result.stored.token}_fingerprints SET hashed = 0")
     assert one(result)["status"] == "ok"
     for change in ("one treatment", "one number", "one number erased", "two numbers swapped", "a new level"):

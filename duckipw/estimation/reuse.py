@@ -24,8 +24,13 @@ def record_of(model: Model) -> dict[str, Any]:
         "request": model.request.described(),
         "arms": list(model.arms.labels),
         "inputs": [[column.name, column.type] for column in model.roles.inputs],
-        "terms": [asdict(term) for term in model.design.terms] if model.roles.by else [],
+        "terms": [_stored(term) for term in model.design.terms] if model.roles.by else [],
     }
+
+
+def _stored(term: Term) -> dict[str, Any]:
+    """Without the reach, which only steers the solver."""
+    return {name: value for name, value in asdict(term).items() if name != "reach"}
 
 
 def aligned(model: Model, earlier: Earlier) -> Model | None:

@@ -141,12 +141,16 @@ def _fingerprint(model: Model, dialect: Dialect) -> dict[str, Any]:
     hashed = [column.as_text if column.type.startswith("ENUM") else column.sql for column in roles.inputs]
     written = [f"CAST({model.read(stem)} AS DOUBLE)" for stem in model.owned_stems]
     observed = [f"CAST({model.observed_sql} AS DOUBLE)"] if model.request.censored else []
-    parts = [(design.terms[j].offset_sql, design.terms[j].spread) for j in design.numeric]
+    numeric = [design.terms[j] for j in design.numeric]
+    parts = [(term.offset_sql, term.spread) for term in numeric]
     parts += [(level_term_sql(category, dialect), 3.0) for category in design.categories]
     parts += [(value, 1.0) for value in [model.arms.sql, *observed, f"coalesce({model.read('score')}, 2)"]]
     parts += [(f"sqrt(abs(coalesce({model.weight_sql}, 0)))", 1.0)] * bool(roles.sample_weight)
     parts += [("sqrt(_ipw_group)", 1.0)] * bool(roles.by)
-    mixed = total(Sql(f"({value})") * (math.sqrt(k + 2) / 8 / spread) for k, (value, spread) in enumerate(parts))
+    scales = [math.sqrt(k + 2) / 8 / spread for k, (_, spread) in enumerate(parts)]
+    mixed = total(Sql(f"({value})") * scale for (value, _), scale in zip(parts, scales, strict=True))
+    # Far from 0 the checksum would be linear, and blind to values that swap rows.
+    mixed -= sum(term.offset * scale for term, scale in zip(numeric, scales, strict=False))
     return {
         "hashed": hashed + written + observed,
         "prints_with_sums": dialect.prints_with_sums,

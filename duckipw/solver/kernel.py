@@ -12,7 +12,7 @@ import numpy as np
 
 from duckipw.methods import Method
 
-CHUNK_CELLS = 2_000_000  # bounds the memory of the scaled copy of the design
+CHUNK_CELLS = 700_000  # a chunk of the design and its scaled copy stay in the processor's cache
 UNBUFFERED_ROWS = 512  # NumPy copies shorter rows through a buffer, which doubles the cost of scaling them
 FLAT = 1e-15  # a row with less curvature than this is separated, and informs no coefficient
 

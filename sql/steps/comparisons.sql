@@ -11,7 +11,8 @@ WITH means AS (
         (keep * plain_2 + tilt * tilted_2) / nullif(keep * plain_0 + tilt * tilted_0, 0) AS square_after
     FROM term_sums
 ),
-moments AS (
+-- Materialised, or the planner would copy its formulas into each later use.
+moments AS MATERIALIZED (
     SELECT *,
         {% for time, side, spread in [["before", "plain_0", "plain_spread * plain_sum"], ["after", "(keep * plain_0 + tilt * tilted_0)", "weight_spread * weight_sum"]] %}
         greatest(0, CASE kind
