@@ -88,6 +88,18 @@ def sparse(base_logit: float) -> Callable[[np.random.Generator, int], Columns]:
     return draw
 
 
+def conversions(base_logit: float) -> Callable[[np.random.Generator, int], Columns]:
+    """A 0/1 outcome that is 1 in 1.5% of the untreated."""
+
+    def draw(rng: np.random.Generator, rows: int) -> Columns:
+        columns = continuous(rng, rows)
+        luck = rng.random(rows) / (0.014 * np.exp(0.4 * columns["a"]))
+        z = treated(rng, base_logit + 0.6 * columns["a"])
+        return columns | {"z": z, "y0": 1.0 * (luck < 1), "y1": 1.0 * (luck < 1.5)}
+
+    return draw
+
+
 @dataclass(frozen=True)
 class Design:
     title: str
@@ -105,12 +117,15 @@ DESIGNS = {
     "continuous": Design("Continuous", continuous, (*BOTH, "fixed")),
     "binary": Design("All binary", binary, BOTH),
     "u-shaped": Design("U-shaped confounder left out", u_shaped),
+    "thin-tails": Design("The same, with a spline", u_shaped, fit={"covariates": ["spline(a)", "b", "c"]}),
     "entropy": Design("Entropy balancing", continuous, BOTH, {"method": "entropy", "estimand": "ATT"}),
     "clusters": Design("200 clusters of 10", clustered, BOTH, {"cluster": "customer"}),
     "segments": Design("Three segments", continuous, call={"segment": "segment"}),
     "ratio": Design("Revenue per order", ratio, BOTH, call={"per": "orders"}),
     "sparse": Design("97% zeros, 39% treated", sparse(-0.5), BOTH),
     "sparse-rare": Design("97% zeros, 13% treated", sparse(-2), BOTH),
+    "conversions": Design("1.5% convert, 39% treated", conversions(-0.5)),
+    "conversions-rare": Design("1.5% convert, 13% treated", conversions(-2)),
     "aipw-outcome": Design("AIPW, outcome model wrong", curved_outcome, **AIPW),
     "aipw-score": Design("AIPW, score model wrong", curved_treatment, **AIPW),
     "boosting": Design("Boosting, both curved", curved_both, fit={"method": "boosting"}, share_of_studies=0.3),
@@ -134,7 +149,8 @@ def run(design: Design, studies: int, seed: int, replicates: int) -> list[str]:
     columns["study"] = np.arange(studies).repeat(design.rows)
     con = duckdb.connect()
     con.from_arrow(pa.table(columns)).create("studies")
-    fit = duckipw.fit(con, "studies", treatment="z", covariates=["a", "b", "c"], outcome="y", by="study", **design.fit)
+    arguments = {"covariates": ["a", "b", "c"]} | design.fit
+    fit = duckipw.fit(con, "studies", treatment="z", outcome="y", by="study", **arguments)
     truth, lines = truths(design, seed), []
     for se in design.errors:
         results = fit.rows("effects", se=se, replicates=replicates, **design.call)

@@ -2,6 +2,8 @@
 
 MAX_NUMERIC_TERMS = 1_000
 MAX_LEVELS = 5_000  # over all categorical covariates
+MAX_INTERACTED_LEVELS = 100
+MAX_SPLINE_TERMS = 20
 MAX_GROUPS = 20_000
 MAX_STORED_CELLS = 50_000_000  # groups x coefficients squared: the inverse Hessians
 MAX_ARMS = 20
@@ -9,6 +11,8 @@ MAX_SEGMENTS = 1_000
 MAX_OUTCOMES = 500
 MAX_REPLICATES = 100_000
 MAX_BINS = 10_000
+MAX_REFITTED_ROWS = 100_000  # in refit_bootstrap
+MAX_RESAMPLED_ROWS = 100_000_000  # and there, rows x replicates
 
 MIN_ARM_ROWS = 3
 MIN_ROWS_PER_COEFFICIENT = 3

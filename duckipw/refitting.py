@@ -23,8 +23,6 @@ from duckipw.quoting import identifier, literal
 from duckipw.request import make_request
 from duckipw.results import Fit
 
-MAX_ROWS = 100_000
-MAX_RESAMPLED_ROWS = 100_000_000  # rows x replicates
 CHUNK_ROWS = 500_000
 REPLICATE = "refit_replicate"
 USE_THE_MACRO = "Use bootstrap, which is as good on a large sample."
@@ -74,10 +72,10 @@ def refit_bootstrap(
 
 def _check_size(engine: DuckEngine, replicates: int) -> int:
     ((rows,),) = engine.rows(f"SELECT count(*) FROM {engine.table}")
-    if rows > MAX_ROWS or rows * replicates > MAX_RESAMPLED_ROWS:
+    if rows > limits.MAX_REFITTED_ROWS or rows * replicates > limits.MAX_RESAMPLED_ROWS:
         raise InputError(
-            f"{rows:,} rows x {replicates:,} replicates pass refit_bootstrap's limits of {MAX_ROWS:,} rows and "
-            f"{MAX_RESAMPLED_ROWS:,} rows x replicates. {USE_THE_MACRO}"
+            f"{rows:,} rows x {replicates:,} replicates pass refit_bootstrap's limits of "
+            f"{limits.MAX_REFITTED_ROWS:,} rows and {limits.MAX_RESAMPLED_ROWS:,} rows x replicates. {USE_THE_MACRO}"
         )
     return int(rows)
 

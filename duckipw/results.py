@@ -101,11 +101,14 @@ class Fit(ABC):
     def _checked(self, macro: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if macro not in MACROS:
             raise InputError(f"There is no macro {macro!r}. {did_you_mean(macro, MACROS)}")
-        given = {name: value for name, value in arguments.items() if value is not None}
+        # tolist turns NumPy's and pandas' values into Python's.
+        given = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in arguments.items() if v is not None}
         accepted = MACROS[macro].options
-        for name in given:
+        for name, value in given.items():
             if name not in accepted:
                 raise InputError(f"ipw_{macro} has no argument {name!r}. {did_you_mean(name, accepted)}")
+            if isinstance(value, list | tuple) and not ARGUMENTS[name].is_list:
+                raise InputError(f"{name} takes one value, not a list; got {value!r}.")
         return given
 
     @abstractmethod

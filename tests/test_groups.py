@@ -84,17 +84,19 @@ def test_every_macro_answers_beside_bad_groups(con):
 
 
 def test_the_total_leaves_out_unfitted_groups_and_says_so(con):
-    frame = with_bad_groups().query("wave != 'separated'")
+    frame = with_bad_groups()
     fitted = fit(con, frame, by="wave")
     pooled, groups = one(fitted, across_groups=True), [row for row in fitted.rows("att") if row["status"] == "ok"]
     clean = one(fit(con, waves("good", None), "clean", by="wave"), across_groups=True)
     assert (pooled["estimate"], pooled["std_error"]) == approx((clean["estimate"], clean["std_error"]), rel=1e-8)
     assert pooled["n_treated"] == sum(row["n_treated"] for row in groups)
-    assert pooled["n_excluded"] == 504 and "504 rows" in pooled["message"]
+    assert pooled["n_excluded"] == 1004 and "1004 rows" in pooled["message"]
 
 
-def test_the_total_is_withheld_when_a_group_has_no_overlap(con):
-    pooled = one(fit(con, with_bad_groups(), by="wave"), across_groups=True)
+def test_the_total_is_withheld_when_part_of_a_group_has_no_counterpart(con):
+    frame = waves("good", "lopsided")
+    frame.loc[(frame.wave == "lopsided") & (frame.region == "east"), "z"] = 1
+    pooled = one(fit(con, frame, by="wave"), across_groups=True)
     assert pooled["status"] == "no_overlap" and pooled["estimate"] is None
 
 

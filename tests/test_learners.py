@@ -191,3 +191,11 @@ def test_an_unusable_learner_is_refused_and_nothing_is_written(con, arguments, n
     with pytest.raises(duckipw.IpwError, match=named):
         quick(con, campaign(300), **arguments)
     assert con.table("t").columns == list(campaign(1))
+
+
+def test_a_placebo_needs_no_model_of_its_column(con):
+    fitted = fit(con, campaign(600), method=LogisticRegression(), outcome_model="linear")
+    assert one(fitted, "placebo", outcome="id") == one(fitted, "placebo", outcome="id", estimator="ipw")
+    assert one(fitted, "placebo", outcome="y")["se_method"] == one(fitted)["se_method"] == "aipw_influence"
+    with pytest.raises(duckipw.InputError, match="needs a model"):
+        fitted.rows("placebo", outcome="id", estimator="aipw")

@@ -85,3 +85,22 @@ def test_a_rare_treatment_in_a_table_sorted_by_arm_converges(con):
     row = one(fit(con, frame.sort_values("z"), covariates=["x"]))
     assert row["status"] == "ok"
     assert row["estimate"] == pytest.approx(oracle.att(frame, ["x"]), rel=1e-7)
+
+
+@pytest.mark.parametrize("lost", ["x > 1", "region == 'east'"])
+@pytest.mark.parametrize("macro", ["att", "ate", "ato"])
+def test_a_kind_of_row_that_is_never_followed_up_cannot_be_weighted_for(con, lost, macro):
+    frame = campaign(4000)
+    gone = frame.eval(lost)
+    row = one(fit(con, frame.assign(y=frame.y.mask(gone)), missing_outcome="weight"), macro)
+    assert row["status"] == "no_overlap" and row["estimate"] is None
+    assert "never followed up" in row["message"]
+    assert int(row["message"].split()[0]) == pytest.approx(gone.sum(), rel=0.01)
+
+
+def test_a_level_that_one_arm_lost_to_follow_up_is_named(con):
+    frame = campaign(4000)
+    frame["y"] = frame.y.mask(frame.eval("region == 'east' and z == 0 or id % 7 == 0"))
+    row = one(fit(con, frame, missing_outcome="weight"))
+    assert row["status"] == "no_overlap"
+    assert "region = east are treated, and no such row of the other arm has an outcome" in row["message"]

@@ -85,3 +85,22 @@ def test_the_declared_columns_are_the_results_columns(con):
         if macro.kind in COLUMNS:
             found = fitted.query(name, **{k: v for k, v in given.items() if k in macro.arguments}).columns
             assert tuple(column for column in found if column != "region") == COLUMNS[macro.kind]
+
+
+def test_a_rare_conversion_gets_the_plain_interval(con):
+    frame = campaign(2000).assign(y=np.random.default_rng(3).random(2000) < 0.015)
+    row = one(fit(con, frame))
+    assert row["ci_high"] - row["ci_low"] == approx(2 * 1.959964 * row["std_error"])
+    assert "sparse" not in row["message"]
+
+
+def test_a_list_is_refused_where_one_value_is_wanted(con):
+    fitted = fit(con, campaign(500))
+    assert len(fitted.rows("att", outcome=pd.Index(["y", "id"]))) == 2
+    with pytest.raises(duckipw.InputError, match="segment takes one value"):
+        fitted.rows("att", segment=["region", "flag"])
+
+
+def test_nested_shorthands_are_refused_by_name(con):
+    with pytest.raises(duckipw.InputError, match="cannot stand inside"):
+        fit(con, campaign(500), covariates=["interact(spline(x), region)"])

@@ -1,5 +1,7 @@
 """Tables too large to solve in memory: a warm start, nudges in SQL, and streamed passes."""
 
+import threading
+
 import numpy as np
 import oracle
 import pytest
@@ -46,15 +48,42 @@ def test_coefficients_are_those_of_a_fit_in_memory_when_the_first_level_is_one_a
         assert (row["coefficient"] or 0) == approx(expected["coefficient"] or 0, rel=1e-6)
 
 
-@pytest.mark.parametrize("tail", [0.3, 2.2], ids=["light", "heavy"])
-def test_streamed_errors_are_those_of_a_fit_in_memory(con, monkeypatch, tail):
-    frame = campaign(400_000)
+@pytest.mark.parametrize(
+    "tail, order, method", [(0.3, "id", {}), (2.2, "id", {}), (0.3, "x", {"method": "ipt", "estimand": "ATE"})], ids=str
+)
+def test_streamed_errors_are_those_of_a_fit_in_memory(con, monkeypatch, tail, order, method):
+    frame, arguments = campaign(400_000).sort_values(order), {"covariates": ["x", "flag", "spend"], **method}
     frame["spend"] = np.random.default_rng(2).lognormal(0, tail, len(frame))
-    streamed = fit(con, frame, covariates=["x", "flag", "spend"]).rows("effects")
+    streamed = fit(con, frame, **arguments).rows("effects")
     monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", len(frame))
-    for row, expected in zip(streamed, fit(con, covariates=["x", "flag", "spend"]).rows("effects"), strict=True):
+    for row, expected in zip(streamed, fit(con, **arguments).rows("effects"), strict=True):
         assert row["estimate"] == approx(expected["estimate"], rel=1e-8)
         assert row["std_error"] == approx(expected["std_error"], rel=1e-6)
+
+
+def test_an_outcome_model_whose_rows_the_sample_misses_is_fitted(con, monkeypatch):
+    frame = campaign(300_000).eval("y = id % 3 % 2")
+    frame["y"] = frame.y.where((frame.z == 1) | frame.id.between(2_100, 4_000))
+    arguments = {"outcome_model": "logit", "missing_outcome": "drop"}
+    streamed = one(fit(con, frame, **arguments), estimator="aipw")
+    monkeypatch.setattr("duckipw.estimation.stream.SAMPLE_ROWS", len(frame))
+    assert streamed["estimate"] == approx(one(fit(con, **arguments), estimator="aipw")["estimate"], rel=1e-8)
+
+
+def test_a_table_with_its_own_rowid_and_few_distinct_rows_is_sampled_fairly(con):
+    frame = campaign(300_000).rename(columns={"id": "rowid"})
+    weights = (frame.groupby("flag").z.transform("mean") / (1 - frame.groupby("flag").z.transform("mean")))[
+        frame.z == 0
+    ]
+    expected = frame.y[frame.z == 1].mean() - np.average(frame.y[frame.z == 0], weights=weights)
+    assert one(fit(con, frame, covariates=["flag"]))["estimate"] == approx(expected, rel=1e-8)
+
+
+def test_progress_is_reported_to_the_end_in_the_callers_thread(con):
+    calls = []
+    fit(con, campaign(), progress=lambda *step: calls.append((threading.get_ident(), *step)))
+    assert {thread for thread, *_ in calls} == {threading.get_ident()}
+    assert (threading.get_ident(), "Fitting", 2000, 2000) in calls
 
 
 def test_the_answer_does_not_depend_on_the_number_of_threads(con, monkeypatch):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from duckipw import limits
 from duckipw.binding import columns
 from duckipw.binding.columns import Column
 from duckipw.engine import Engine
@@ -12,7 +13,7 @@ from duckipw.quoting import literal
 from duckipw.request import Request
 
 DEFAULT_SPLINE_TERMS = 5
-MAX_SPLINE_TERMS = 20
+SHORTHAND = re.compile(r"\s*(spline|interact)\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
 NEARLY_EQUAL = ("a", "A", "\u00e1", "a\u0301")
 
 
@@ -39,6 +40,8 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
     interactions: dict[tuple[str, str], None] = {}
 
     def add(entry: str) -> str:
+        if SHORTHAND.fullmatch(entry) and not columns.lookup(types, entry):
+            raise InputError(f"{entry} cannot stand inside spline or interact. List it as a covariate of its own.")
         column = _column(engine, types, entry)
         if not (column.is_number or column.is_temporal or column.is_text):
             raise InputError(
@@ -49,7 +52,7 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
         return column.name
 
     for entry in request.covariates:
-        shorthand = re.fullmatch(r"\s*(spline|interact)\s*\((.*)\)\s*", entry, re.IGNORECASE | re.DOTALL)
+        shorthand = SHORTHAND.fullmatch(entry)
         if not shorthand or columns.lookup(types, entry):
             add(entry)
             continue
@@ -101,9 +104,11 @@ def split_list(text: str) -> list[str]:
 def _spline_terms(entry: str, arguments: list[str]) -> int:
     if len(arguments) == 1:
         return DEFAULT_SPLINE_TERMS
-    if len(arguments) == 2 and arguments[1].isdecimal() and 2 <= int(arguments[1]) <= MAX_SPLINE_TERMS:
+    if len(arguments) == 2 and arguments[1].isdecimal() and 2 <= int(arguments[1]) <= limits.MAX_SPLINE_TERMS:
         return int(arguments[1])
-    raise InputError(f"{entry} must be spline(column) or spline(column, n), with n from 2 to {MAX_SPLINE_TERMS}.")
+    raise InputError(
+        f"{entry} must be spline(column) or spline(column, n), with n from 2 to {limits.MAX_SPLINE_TERMS}."
+    )
 
 
 def _column(engine: Engine, types: Mapping[str, str], entry: str) -> Column:

@@ -12,8 +12,6 @@ from duckipw.errors import InputError
 from duckipw.formula import Sql, call, indicator
 from duckipw.quoting import literal
 
-MAX_INTERACTED_LEVELS = 100
-
 
 def build_design(profiler: Profiler, covariates: Covariates, censored_arms: Arms | None) -> Design:
     numeric = [(k, c) for k, c in enumerate(covariates.main, 1) if not c.categorical]
@@ -85,10 +83,10 @@ def _spline(profiler: Profiler, covariate: Covariate, linear: Term) -> Iterator[
 
 
 def _slopes(base: Term, slope: Term, category: str, levels: tuple[str | None, ...]) -> list[Term]:
-    if len(levels) > MAX_INTERACTED_LEVELS:
+    if len(levels) > limits.MAX_INTERACTED_LEVELS:
         raise InputError(
             f"{base.covariate} would add a slope for each of {len(levels):,} levels, past the limit of "
-            f"{MAX_INTERACTED_LEVELS}. Use a coarser category, or fit one model for each level with by."
+            f"{limits.MAX_INTERACTED_LEVELS}. Use a coarser category, or fit one model for each level with by."
         )
     return [
         replace(

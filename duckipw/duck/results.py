@@ -47,7 +47,7 @@ class DuckFit(Fit):
                 for role in ("outcome", "per", "segment", "covariates"):
                     names = arguments.get(role, ())
                     for name in names if isinstance(names, list | tuple) else [names]:
-                        columns.require(types, str(name), role)
+                        columns.require(types, str(name), role.removesuffix("s"))
                 raise
 
     def _relation(self, macro: str, arguments: Mapping[str, Any]) -> duckdb.DuckDBPyRelation:

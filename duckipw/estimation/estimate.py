@@ -73,12 +73,14 @@ def _fit(
     with threadpool_limits(1, "blas"):  # its threads would fight the engine's
         results = solve_groups(stream, tasks, [g for g in groups if g not in found.failures], census, progress)
     for (group, model_id), result in results.items():
-        if isinstance(result, Solution):
+        if isinstance(result, Failure):
+            found.failures[group] = _explain(model, model_id, result)
+            if not model.roles.by:
+                raise FitError(found.failures[group][1])
+        elif result.is_perfect and model.roles.by and model_id == PROPENSITY and not model.request.balancing:
+            found.failures[group] = _explain_separation(model, result)  # or it would spoil the total across groups
+        else:
             found.solutions[group, model_id] = result
-            continue
-        found.failures[group] = _explain(model, model_id, result)
-        if not model.roles.by:
-            raise FitError(found.failures[group][1])
     if tasks:
         progress("Writing scores", 0, 0)
         write_solutions(stream, tasks, found.solutions, groups)
@@ -107,6 +109,15 @@ def _too_few(model: Model, counts: np.ndarray, has_coefficients: bool, trimmed: 
     if has_coefficients and counts.sum() < limits.MIN_ROWS_PER_COEFFICIENT * (covariates + 1):
         return f"{counts.sum()} rows{left} are too few for {covariates} covariates. Use fewer, or add rows."
     return None
+
+
+def _explain_separation(model: Model, solution: Solution) -> tuple[str, str]:
+    terms = model.design.terms
+    sizes = np.abs(solution.coefficients).max(axis=0) * [term.spread for term in terms]
+    return "no_overlap", (
+        f"The rows have no counterpart in the other arm: the arms are separated, most of all by "
+        f"{terms[1 + int(sizes[1:].argmax())].covariate}. Use fewer covariates, or pool this group with another."
+    )
 
 
 def _explain(model: Model, model_id: int, failure: Failure) -> tuple[str, str]:

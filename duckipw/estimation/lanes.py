@@ -2,29 +2,32 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import cycle
-from threading import Event, Lock
+from threading import Lock
 from typing import TypeVar
 
 Job = TypeVar("Job")
 MAX_THREADS = 8
 MAX_LANES = 2 * MAX_THREADS  # with lanes to spare, a thread that falls behind holds no other up
+REPORT_SECONDS = 0.1
 
 
-def in_lanes(lanes: int, jobs: Iterable[Job], work: Callable[[int, Job], None]) -> None:
+def in_lanes(lanes: int, jobs: Iterable[Job], work: Callable[[int, Job], None], report: Callable[[], None]) -> None:
     """Call `work` with a lane's number and a job. Jobs go to the lanes in turn, and each lane does its own in order.
 
-    A thread fetches its job itself, so that the rows are still in its cache. The caller's is one of the threads.
+    A thread fetches its job itself, so that the rows are still in its cache. The caller's thread only reports, so
+    an interrupt finds it holding no lock.
     """
     dealt = zip(cycle(enumerate([Lock() for _ in range(lanes)])), jobs)
-    fetching, ended = Lock(), Event()
+    fetching, ended = Lock(), False
 
-    def run(_: int) -> None:
+    def run() -> None:
+        nonlocal ended
         try:
             while True:
                 with fetching:
-                    if ended.is_set() or not (turn := next(dealt, None)):
+                    if ended or not (turn := next(dealt, None)):
                         return
                     (lane, busy), job = turn
                     busy.acquire()
@@ -33,10 +36,17 @@ def in_lanes(lanes: int, jobs: Iterable[Job], work: Callable[[int, Job], None]) 
                 finally:
                     busy.release()
         finally:
-            ended.set()
+            ended = True
 
     threads = min(lanes, os.cpu_count() or 1, MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
-        others = pool.map(run, range(1, threads))
-        run(0)
-        list(others)  # raises their errors
+        try:
+            report()
+            running = [pool.submit(run) for _ in range(threads)]
+            while wait(running, REPORT_SECONDS).not_done:
+                report()
+        finally:
+            ended = True
+    for thread in running:
+        thread.result()  # raises its error
+    report()

@@ -20,7 +20,7 @@ from duckipw.solver.kernel import Sums
 from duckipw.solver.newton import LAST_STEP_STREAMED, Newton
 from duckipw.solver.problem import Failure, Solution
 
-SHORT_STEP = 5e-3  # as `Problem.reach`: after a shorter step, a sample stands in for the next pass
+SHORT_STEP = 1.5e-3  # as `Problem.reach`: after a shorter step, a sample stands in for the next pass
 BEND_ROWS = 100_000  # in that sample
 LANE_CELLS = 10_000_000  # in all lanes' Hessians
 
@@ -31,7 +31,8 @@ def solve_groups(
     if not tasks or not groups:
         return {}
     counts, will_nudge = census.counts, nudging.is_worthwhile(stream.model, tasks)
-    rates = stream.keep_rates(counts, stream.sample_size(0.5 if will_nudge else 1))  # a nudged start needs fewer
+    # A start that will be nudged needs fewer rows.
+    rates = stream.keep_rates(counts, stream.sample_size(stream.sample_rows // 3) if will_nudge else stream.sample_rows)
     sampled, rows = rates.min(axis=1) < 1, int((counts * rates)[groups].sum())
     large = [group for group in groups if sampled[group]]
     sizes = counts.sum(axis=1) if census.compact and not large else None

@@ -36,7 +36,7 @@ class Stream:
         has_arm = f"{model.arms.sql} >= 0" if model.arms.rows_without else None
         self.conditions = [test for test in (has_arm, within_trim) if test]
         self.group = "_ipw_group" if model.roles.by else "0"
-        self.sample_rows = self.sample_size(1)
+        self.sample_rows = self.sample_size(SAMPLE_ROWS)
         stored = {
             c.as_number: STREAMED_AS_IS[c.type].format(c.sql)
             for c in model.roles.covariates
@@ -46,8 +46,8 @@ class Stream:
         self.numeric = {f"x_{j}": sql for j, (sql, _) in enumerate(streamed)}
         self.reader = Reader(model.design, np.array([centre for _, centre in streamed]))
 
-    def sample_size(self, share: float) -> int:
-        return min(int(max(SAMPLE_ROWS, self.model.arms.rows // 16) * share), SAMPLE_CELLS // self.model.design.dense)
+    def sample_size(self, least: int) -> int:
+        return min(max(least, self.model.arms.rows // 16), SAMPLE_CELLS // self.model.design.dense)
 
     def source(self, groups: Sequence[int], *extra: str | None, table: str | None = None) -> str:
         source = table or self.engine.table
@@ -107,8 +107,8 @@ class Stream:
         cell = f"{self.group} * {model.method.arms} + {model.arms.sql} + 1"
         rate = f"list_extract({literal(keep_rates.ravel().tolist())}, greatest({cell}, 1))"
         if not row:
-            contents = ", ".join(column.sql for column in model.roles.inputs)
-            return None, f"hash(hash({contents})) % 65536 < 65536 * {rate}", rate
+            numbered = f"(SELECT *, row_number() OVER () AS _ipw_place FROM {self.engine.table})"
+            return numbered, in_block_sample("_ipw_place", f"65536 * {rate}"), rate
         # A test that reads no column, in a query of its own, lets DuckDB skip blocks.
         test = in_block_sample(row, math.ceil(65_536 * highest))
         blocks = f"(SELECT *, {row} AS {row} FROM {self.engine.table} WHERE {test})"

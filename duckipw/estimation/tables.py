@@ -53,7 +53,8 @@ def _stacked(solutions: Mapping[Key, Solution]) -> Iterator[tuple[int, np.ndarra
         by_model.setdefault(model_id, {})[group] = solution
     for model_id, found in sorted(by_model.items()):
         fields = zip(*((s.coefficients, s.notes, s.inverse) for s in found.values()), strict=True)
-        yield model_id, np.array(list(found)), Solution(*map(np.array, fields))
+        coefficients, notes, inverses = map(np.array, fields)
+        yield model_id, np.array(list(found)), Solution(coefficients, notes, inverses)
 
 
 def _coefficients(model: Model, solutions: Mapping[Key, Solution]) -> Columns:

@@ -1,8 +1,7 @@
 """What is done to one scan's batches, wherever the engine runs it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from threading import get_ident
 
 import numpy as np
 import pyarrow as pa
@@ -52,8 +51,8 @@ class Work:
                 for place, result in solve(task.problem, task.sample(rows, places), len(groups)).items():
                     found[groups[place], k] = result
 
-        bundles = self._bundles(self.reader.whole_groups(self._reported(batches, get_ident()), sizes), sampled)
-        in_lanes(self.lanes, bundles, solve_bundle)
+        counted, report = self._counted(batches)
+        in_lanes(self.lanes, self._bundles(self.reader.whole_groups(counted, sizes), sampled), solve_bundle, report)
         yield from sorted(found.items())
 
     def sum_up(
@@ -71,7 +70,8 @@ class Work:
             for into, (k, point) in zip(sums[lane], points, strict=True):
                 accumulate(into, methods[k], point, self.tasks[k].sample(rows, placed))
 
-        in_lanes(self.lanes, filter(len, self._reported(batches, get_ident())), add)
+        counted, report = self._counted(batches)
+        in_lanes(self.lanes, filter(len, counted), add, report)
         yield from sums
 
     def _bundles(self, groups: Iterator[list[Rows]], sampled: np.ndarray) -> Iterator[list[list[Rows]]]:
@@ -89,11 +89,13 @@ class Work:
         if bundle:
             yield bundle
 
-    def _reported(self, batches: Iterator[pa.RecordBatch], caller: int) -> Iterator[pa.RecordBatch]:
-        """Only in the caller's thread, since its callback may not expect others."""
+    def _counted(self, batches: Iterator[pa.RecordBatch]) -> tuple[Iterator[pa.RecordBatch], Callable[[], None]]:
+        """The same batches, and a function that reports how many rows have come."""
         done = 0
-        for batch in batches:
+
+        def count(batch: pa.RecordBatch) -> pa.RecordBatch:
+            nonlocal done
             done += len(batch)
-            if get_ident() == caller:
-                self.progress(self.stage, min(done, self.rows), self.rows)
-            yield batch
+            return batch
+
+        return map(count, batches), lambda: self.progress(self.stage, min(done, self.rows), self.rows)

@@ -15,6 +15,26 @@ def outcome_list(model: Model) -> str:
     return f"CASE outcome WHEN '' THEN {names} ELSE CAST(outcome AS VARCHAR[]) END"
 
 
+def estimator(model: Model) -> str:
+    """Learned scores default to AIPW, except in a placebo check on a column that the fit did not model."""
+    if not model.request.learned:
+        return "estimator"
+    return (
+        "CASE WHEN estimator <> '' THEN estimator "
+        f"WHEN kind = 'placebo' AND NOT {_is_modelled(model)} THEN 'ipw' ELSE 'aipw' END"
+    )
+
+
+def _lowered_outcomes(model: Model) -> str:
+    return f"list_transform({outcome_list(model)}, lambda item: lower(item))"
+
+
+def _is_modelled(model: Model) -> str:
+    """Whether the fit has a model of each column that the call reads."""
+    modelled = [column.name.lower() for column in model.modelled_outcomes]
+    return f"list_has_all({literal([*modelled, ''])}, list_append({_lowered_outcomes(model)}, lower(per)))"
+
+
 def refusals_of(model: Model, flags: Mapping[str, str]) -> list[tuple[str, str]]:
     invalid = [(test, f"concat({literal(f'{name} must {text}; got ')}, {name}, '.')") for test, name, text in _values()]
     return invalid + [(test, literal(text)) for test, text in _combinations(model, flags) if isinstance(test, str)]
@@ -48,10 +68,8 @@ def _values() -> list[tuple[str, str, str]]:
 def _combinations(model: Model, flags: Mapping[str, str]) -> list[tuple[str | bool | None, str]]:
     """A condition that is not text cannot arise for this fit."""
     request, roles, outcomes = model.request, model.roles, outcome_list(model)
-    lowered = f"list_transform({outcomes}, lambda item: lower(item))"
     modelled = [column.name.lower() for column in model.modelled_outcomes]
     adjusted = [column.name.lower() for column in (roles.treatment, *roles.covariates)]
-    is_modelled = f"list_has_all({literal([*modelled, ''])}, list_append({lowered}, lower(per)))"
     return [
         ("kind = 'placebo' AND outcome = ''", "Name a column from before the treatment: outcome := 'a_column'."),
         ("kind = 'heterogeneity' AND segment = ''", "Name the segments to compare: segment := 'a_column'."),
@@ -66,7 +84,7 @@ def _combinations(model: Model, flags: Mapping[str, str]) -> list[tuple[str | bo
         ),
         (f"len({outcomes}) > {limits.MAX_OUTCOMES}", f"The limit is {limits.MAX_OUTCOMES} outcomes in one call."),
         (
-            f"list_has_any({lowered}, {literal(adjusted)})",
+            f"list_has_any({_lowered_outcomes(model)}, {literal(adjusted)})",
             "The outcome is the treatment or one of the covariates, so its effect means nothing. Name another "
             "outcome, or refit without that covariate.",
         ),
@@ -85,7 +103,7 @@ def _combinations(model: Model, flags: Mapping[str, str]) -> list[tuple[str | bo
             f"{'supplied' if request.score else 'learned'}. Leave se out.",
         ),
         (
-            f"estimator = 'aipw' AND {flags['estimates']} AND NOT {is_modelled}",
+            f"{estimator(model)} = 'aipw' AND {flags['estimates']} AND NOT {_is_modelled(model)}",
             f"estimator := 'aipw'{', the default for learned scores,' if request.learned else ''} needs a model "
             f"of each outcome and of per; this fit has {', '.join(modelled) or 'none'}. Refit with outcome and "
             "outcome_model, or pass estimator := 'ipw'.",

@@ -11,7 +11,7 @@ from duckipw.calls import ARGUMENTS, COLUMNS, kinds
 from duckipw.estimands import ESTIMANDS
 from duckipw.model import Model
 from duckipw.queries import marks
-from duckipw.queries.refusals import GAMMAS, outcome_list, refusals_of
+from duckipw.queries.refusals import GAMMAS, estimator, outcome_list, refusals_of
 from duckipw.queries.weighting import ESTIMAND_IDS, ODDS
 from duckipw.quoting import identifier, literal
 
@@ -46,7 +46,7 @@ def defaults(model: Model) -> dict[str, str]:
     return general | {
         "estimand": model.default_estimand.lower(),
         "missing_outcome": request.missing_outcome or "",
-        "estimator": "aipw" if request.learned else "ipw",
+        "estimator": "" if request.learned else "ipw",
     }
 
 
@@ -58,11 +58,11 @@ def output_name(name: str, kind: str) -> str:
 def _flags(model: Model) -> dict[str, str]:
     request = model.request
     estimates, audits = f"kind IN {kinds('estimator')}", f"kind IN {kinds('outcome')}"
-    aipw = f"estimator = 'aipw' AND {estimates}" if model.modelled_outcomes else "false"
+    aipw = f"{estimator(model)} = 'aipw' AND {estimates}" if model.modelled_outcomes else "false"
     drops = f"missing_outcome = 'drop' AND {audits}"
     fixed, has_equations = "se = 'fixed'", "true"
     if not request.parametric:
-        fixed += " OR se = ''" + " AND estimator = 'ipw'" * request.learned
+        fixed += " OR se = ''" + f" AND {estimator(model)} = 'ipw'" * request.learned
         # Such scores have no equations, but an outcome or censoring model beside them may.
         has_equations = "true" if request.censored else aipw if request.parametric_outcomes else "false"
     main = [name.lower() for name in model.main_estimands]  # judged once, at fit time
@@ -109,7 +109,7 @@ def _slots(model: Model, flags: dict[str, str]) -> dict[str, str]:
     resampled, analytic = "'bootstrap'", "'sandwich'"
     if not model.request.parametric:
         resampled, analytic = (
-            "CASE estimator WHEN 'aipw' THEN 'bootstrap' ELSE 'bootstrap_fixed' END",
+            f"CASE {estimator(model)} WHEN 'aipw' THEN 'bootstrap' ELSE 'bootstrap_fixed' END",
             "'aipw_influence'",
         )
     return _column_slots(model) | {

@@ -12,6 +12,7 @@ from duckipw.solver.kernel import Sample, Sums, accumulate
 from duckipw.solver.problem import Failure, Note, Problem, Solution
 
 SEPARATED = 60.0  # stands for the infinite coefficient of a level seen in one arm only
+PERFECT_LOSS = 1e-13  # for each row
 MAX_STEPS = 120
 LONGEST_STEP = 5.0  # in log odds per spread, beyond the size of the largest coefficient
 # Convergence is quadratic, so the last step, which is still taken, leaves about its square.
@@ -80,7 +81,7 @@ class Newton:
             done = (size < self.last_step) | (gain < 1e-16 * mass)
             if self._steps == 1 and not method.balances:
                 # From a cold start the step falls short of the linear discriminant by this, which costs one more.
-                step /= 1 - np.minimum(gain / mass, 0.5)[:, None, None]
+                step /= 1 - np.minimum(gain / np.where(mass > 0, mass, 1), 0.5)[:, None, None]
             reach = LONGEST_STEP + np.abs(self.point[groups] * spreads * ~self._pinned[groups]).max(axis=WITHIN_GROUP)
             step *= (reach / np.maximum(size, reach))[:, None, None]
         self.point[groups] += step
@@ -113,7 +114,8 @@ class Newton:
         notes[notes == Note.UNSUPPORTED] = Note.CONSTANT
         points = self.problem.rebased(points, notes)
         inverses = inverses.reshape(points.shape + points.shape[1:])
-        self.results |= zip(groups.tolist(), map(Solution, points, notes, inverses), strict=True)
+        perfect = np.abs(self._loss[groups]) < PERFECT_LOSS * self._mass[groups]
+        self.results |= zip(groups.tolist(), map(Solution, points, notes, inverses, perfect), strict=True)
         self.running[groups] = False
 
     def _fail(self, chosen: np.ndarray) -> None:

@@ -85,6 +85,7 @@ class Solution:
     coefficients: np.ndarray  # (blocks, terms)
     notes: np.ndarray  # (blocks, terms)
     inverse: np.ndarray  # (blocks, terms, blocks, terms): the inverse Hessian of the free coefficients, else 0
+    is_perfect: bool = False  # it foretells every row's arm: the arms are completely separated
 
 
 @dataclass(frozen=True)

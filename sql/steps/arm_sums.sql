@@ -40,6 +40,12 @@ numeric_sums AS (
         {{ "count(DISTINCT CASE WHEN share > 0 THEN unit END)" if clustered else "0" }} AS n_clusters,
         {{ "sum(" ~ is_clipped ~ ")" if clipped else "0" }} AS n_clipped,
         {{ "sum(" ~ is_capped ~ ")" if capped else "0" }} AS n_capped,
+        {% if censoring %}
+        -- Rows like which none has an outcome, and their share of the arm's weight before it is made up for.
+        count_if(share > 0 AND p_observed < stranded_below) AS n_unfollowed,
+        sum(CASE WHEN p_observed < stranded_below THEN share * ({{ uncapped_weight }}) ELSE 0 END)
+            / nullif(sum(share * ({{ uncapped_weight }})), 0) AS unfollowed_share,
+        {% endif %}
         sum(w * w) AS tilted_squared,
         max(w) AS tilted_largest,
         {% for a in arms[1:] %}

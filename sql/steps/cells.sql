@@ -26,6 +26,7 @@ WITH sums AS (
         nullif(sum(target), 0) AS target_sum,
 --end
         min(y) AS lowest,
+        max(y) AS highest,
         count(*) - count(y
 --if has_per
             + per
@@ -69,7 +70,11 @@ WHERE CASE
         ' or its denominator ', $per_name,
 --end
         CASE WHEN n_missing > 0 THEN concat(' is NULL in ', n_missing, ' rows') ELSE ' is NaN or infinite in some rows. Correct infinite values' END,
+        {% if censoring %}
+        '. These censoring weights serve the rows that the fit''s own outcome has. Fit this one too, under another name.'))
+        {% else %}
         '. Pass missing_outcome := ''zero'' if a missing value means nothing happened, or missing_outcome := ''drop'' to leave those rows out.'))
+        {% endif %}
     ELSE true
 END
 -- Never reached; it tells the planner that this is the small side of every join.

@@ -27,7 +27,7 @@ WITH sums AS (
     )
     GROUP BY 1
 )
-SELECT cell_id, question_id, cell_group, cell_segment, arm AS contrast, lowest,
+SELECT cell_id, question_id, cell_group, cell_segment, arm AS contrast, lowest, highest,
     {{ of_arm("mean") }} + {{ of_arm("rounding") }} AS mean_treated,
     mean_0 + rounding_0 AS mean_control,
     {{ of_arm("mean") }} - mean_0 + ({{ of_arm("rounding") }} - rounding_0) AS difference,

@@ -13,7 +13,7 @@ SELECT CASE
     WHEN now.n_rows <> fitted.n_rows THEN error(concat({{ fit_label }}, ' is stale: it has ', fitted.n_rows,
         ' rows, and the table now has ', now.n_rows, '. Run duckipw.fit again to refit.'))
     WHEN {{ differs("") }} THEN error(concat({{ fit_label }},
-        ' is stale: the treatment, a covariate, the scores or another fitted column changed. Run duckipw.fit again to refit.'))
+        ' is stale: the treatment, a covariate, the scores{{ ", which outcomes are missing" if censoring else "" }} or another fitted column changed. Run duckipw.fit again to refit.'))
     {% for outcome in modelled %}
 --if aipw
     WHEN lower({{ outcome.name }}) IN ($outcome_names) AND {{ differs("_" ~ loop.index0) }}

@@ -23,7 +23,7 @@ compared AS (
     SELECT question_id, verdicts.cell_group, verdicts.cell_segment, verdicts.contrast, questions.estimand, focal, outcome,
         treated, control, verdict, reasons, n_treated, n_control, n_excluded, ess_treated, ess_control, max_abs_smd,
         target_size, cell_id, mean_treated, mean_control, centre_treated, centre_control, naive_difference,
-        variance_treated, variance_control, carrying_units, failed_replicates,
+        variance_treated, variance_control, carrying_units, failed_replicates, highest,
         {% if clustered %}
         -- Student's t by Wallace's formula, on Satterthwaite's degrees of freedom: clusters are often few or uneven.
         {{ freedom }} AS freedom,
@@ -68,7 +68,8 @@ judged AS (
         SELECT *,
             carrying_units < CASE WHEN sparse THEN {{ limits.MIN_CARRYING_UNITS_SPARSE }} ELSE {{ limits.MIN_CARRYING_UNITS }} END AS fragile,
             coalesce(difference * difference <= {{ limits.MIN_EXPECTED_EVENTS }} * borrowed_variance + 1e-24 * mean_control * mean_control, false) AS eventless,
-            sparse AND carrying_units < {{ limits.WIDEN_BELOW_CARRYING_UNITS }} AND '$scale' = 'difference' AS widened
+            -- A 0/1 outcome has no large values to miss.
+            sparse AND highest <> 1 AND carrying_units < {{ limits.WIDEN_BELOW_CARRYING_UNITS }} AND '$scale' = 'difference' AS widened
         FROM compared
     )
 )
@@ -86,7 +87,7 @@ SELECT *,
             CASE WHEN status = 'ok' THEN 'The arms overlap, and are balanced on the measured covariates.' END,
             nullif(reasons, ''),
             CASE WHEN fragile THEN concat('A few {{ "clusters" if clustered else "rows" }} carry the result (about ',
-                CAST(round(carrying_units) AS INTEGER), '), so the interval is less sure than its level says. ipw_influence lists them; check them, cap the outcome, or add rows.') END,
+                CAST(round(carrying_units) AS INTEGER), '), so the interval is less sure than its level says. ipw_influence lists {{ "the rows that count most" if clustered else "them" }}; check them, cap the outcome, or add rows.') END,
             CASE WHEN eventless THEN 'The outcome never varies in an arm, as chance alone could have it, so std_error is too small and the interval is rough. Add rows, or pool segments.' END,
             CASE WHEN widened THEN 'The outcome is sparse, so the interval allows for large values that the rows may have missed.' END,
             CASE WHEN failed_replicates > 0 THEN concat(failed_replicates, ' of $replicates bootstrap replicates failed, for lack of rows in an arm',

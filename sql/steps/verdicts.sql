@@ -15,6 +15,10 @@ WITH arms AS (
         sum(CASE WHEN arm >= 0 THEN n_scored - n_used ELSE 0 END) AS n_no_outcome,
         CAST(sum(CASE WHEN arm < 0 OR NOT unfitted THEN n_rows - n_used ELSE 0 END) AS BIGINT) AS n_excluded,
         max(CASE WHEN arm = -2 THEN n_clusters END) AS n_clusters,
+        {% if censoring %}
+        CAST(sum(CASE WHEN arm IN (0, contrast) AND unfollowed_share > 1e-9 THEN n_unfollowed ELSE 0 END) AS BIGINT) AS n_unfollowed,
+        coalesce(max(CASE WHEN arm IN (0, contrast) THEN unfollowed_share END), 0) AS unfollowed_share,
+        {% endif %}
         sum(in_target * target_sum) AS target_size,
         sum(CASE WHEN stranded_size > 0 AND estimand NOT IN ('ATO', 'ATM') THEN stranded_rows ELSE 0 END) AS n_extreme,
         coalesce(sum(stranded_size) / nullif(sum(in_target * target_sum), 0), 0) AS extreme_share
@@ -57,7 +61,13 @@ worst AS (
             abs(square_smd)) AS uneven_square,
         max_by(name, abs(treated_mean_before - control_mean_before) / sd) AS most_different,
         {% for side in ["treated", "control"] %}
-        max_by('all ' || CAST(only_{{ side }} AS BIGINT) || ' rows with ' || only_{{ side }}_name || ' are {{ "treated" if side == "treated" else "controls" }}', only_{{ side }}) AS only_{{ side }},
+        {% set rows = "CAST(only_" ~ side ~ " AS BIGINT) || ' rows with ' || only_" ~ side ~ "_name" %}
+        {% set members = "treated" if side == "treated" else "controls" %}
+        {% if censoring %}
+        max_by({{ rows }} || ' are {{ members }}, and no such row of the other arm has an outcome', only_{{ side }}) AS only_{{ side }},
+        {% else %}
+        max_by('all ' || {{ rows }} || ' are {{ members }}', only_{{ side }}) AS only_{{ side }},
+        {% endif %}
         {% endfor %}
         coalesce(max(only_treated), 0) + coalesce(max(only_control), 0) AS n_one_armed
     FROM named
@@ -65,7 +75,8 @@ worst AS (
 ),
 joined AS (
     -- Learned and supplied scores need not show a one-armed level, nor do any scores within a part of the rows.
-    SELECT *, greatest(n_extreme, n_lonely) AS n_stranded, greatest(extreme_share, coalesce(n_lonely / nullif(CASE estimand
+    SELECT *, greatest(n_extreme, n_lonely{{ ", n_unfollowed" if censoring else "" }}) AS n_stranded,
+        greatest(extreme_share{{ ", unfollowed_share" if censoring else "" }}, coalesce(n_lonely / nullif(CASE estimand
         WHEN 'ATT' THEN n_treated WHEN 'ATU' THEN n_control ELSE n_treated + n_control END, 0), 0)) AS stranded_share
     FROM (
         SELECT arms.*, worst.* EXCLUDE (weighting_id, cell_group, cell_segment, contrast),
@@ -90,7 +101,13 @@ problems AS (
             THEN concat('An arm has only ', least(n_clusters_treated, n_clusters_control), ' clusters, and each needs at least {{ limits.MIN_ARM_ROWS }}. Add clusters, or use a finer unit.')
         {% endif %}
         END AS size_problem,
-        CASE WHEN n_stranded > 0 OR stranded_share > {{ limits.MAX_SHARE_WITHOUT_COUNTERPART }} THEN concat(
+        CASE
+        {% if censoring %}
+        WHEN n_unfollowed > 0 AND unfollowed_share >= extreme_share THEN concat(n_unfollowed, ' rows (', round(100 * unfollowed_share, 2),
+            '% of an arm''s weight) are of a kind that is never followed up, so no outcome can stand for theirs; ipw_model ',
+            'shows which kind. Leave those rows out, or refit with missing_outcome=''drop'' for the effect on the others.')
+        {% endif %}
+        WHEN n_stranded > 0 OR stranded_share > {{ limits.MAX_SHARE_WITHOUT_COUNTERPART }} THEN concat(
             CASE WHEN n_stranded > 0 THEN concat(CAST(n_stranded AS BIGINT), ' rows (', round(100 * stranded_share, 2), '% of the target population)') ELSE 'The rows' END,
             ' have no counterpart in the other arm: ',
             coalesce(
@@ -151,6 +168,6 @@ SELECT *,
         concat('{{ verb }} in ', CAST(n_{{ name }}_treated AS BIGINT), ' treated rows and ', CAST(n_{{ name }}_control AS BIGINT), ' controls.'),
         {% endfor %}
         CASE WHEN n_no_treatment > 0 THEN concat(n_no_treatment, ' rows have no treatment value and are left out.') END,
-        CASE WHEN n_no_outcome > 0 THEN concat(n_no_outcome, ' rows have no outcome or no sampling weight and are {{ "weighted for" if censoring else "left out" }}.') END
+        CASE WHEN n_no_outcome > 0 THEN concat(n_no_outcome, ' rows {{ "were lost to follow-up" if censoring else "have no outcome" }}{{ "" if sample_weight == "1e0" else " or have no sampling weight" }} and are {{ "weighted for" if censoring else "left out" }}.') END
     )) AS reasons
 FROM problems
