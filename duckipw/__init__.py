@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from duckipw.results import Fit
     from duckipw.selection import select_covariates
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Fit",
     "FitError",

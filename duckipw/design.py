@@ -1,4 +1,4 @@
-"""The terms of a model, as SQL expressions over the user's table."""
+"""The arms and the terms of a model, as SQL expressions over the user's table."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,6 +7,19 @@ from duckipw.quoting import literal
 
 DENSE_LEVELS = 16  # up to here, 0/1 columns are faster than sums by level code
 MISSING = "(missing)"
+
+
+@dataclass(frozen=True)
+class Arms:
+    labels: tuple[str, ...]  # the control first
+    sql: str  # a row's index in `labels`, or -1 if it has no treatment value
+    treated: int | None  # None with three arms or more, unless one was named
+    counts: tuple[int, ...]
+    rows_without: int
+
+    @property
+    def rows(self) -> int:
+        return sum(self.counts) + self.rows_without
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,14 @@ class Dialect(Protocol):
         """The position from 0 of text `value` in `levels`, or NULL."""
 
 
+def in_block_sample(row_id: str, share: object) -> str:
+    """Keeps `share` of every 65,536 blocks of rows, so that the scan can skip the rest.
+
+    Steps of the golden ratio spread the blocks evenly over the table, which may well be sorted.
+    """
+    return f"((({row_id} >> 11) * 40503) & 65535) < {share}"
+
+
 class Engine(Protocol):
     """One fit's access to its table, and to the side tables that hold its model."""
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from duckipw.formula import Value, call, choose, total
-
-Values = list[Value]
+from duckipw.formula import Value, Values, call, choose, total
 
 
 @dataclass(frozen=True)

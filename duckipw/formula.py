@@ -12,6 +12,7 @@ import numpy as np
 from duckipw.quoting import literal
 
 Value = Any  # a number, an array or a Sql
+Values = list[Value]
 SUM, PRODUCT, ATOM = range(3)
 LARGEST_EXPONENT = 200.0  # keeps squares and products of exponentials finite
 

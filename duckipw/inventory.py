@@ -1,4 +1,4 @@
-"""Read a database's fits without changing it: which there are, and whether each still describes its data."""
+"""Read a database's fits without changing it: which there are, and what to call them and their rows."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,14 +9,13 @@ from typing import Any
 import duckdb
 
 from duckipw import api
-from duckipw.duck import copies, finding
+from duckipw.duck import finding
 from duckipw.duck.catalog import current_database
 from duckipw.duck.connections import open_database, translated
 from duckipw.duck.registry import Registry
 from duckipw.duck.results import DuckFit
-from duckipw.errors import InputError, StaleError, StorageError, one_of
+from duckipw.errors import InputError, StorageError, one_of
 from duckipw.estimands import ESTIMANDS
-from duckipw.quoting import identifier
 from duckipw.results import Fit
 
 
@@ -99,22 +98,3 @@ def group_label(group: Mapping[str, str | None]) -> str:
 
 def _text(value: Any) -> str | None:
     return None if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
-
-
-def require_fresh_outcome_model(fit: Fit) -> None:
-    """The macros look at a modelled outcome only when they use its model."""
-    if fit.request["outcome_model"] is not None:
-        fit.rows("means", estimator="aipw", se="fixed", missing_outcome=fit.request["missing_outcome"] or "drop")
-
-
-def require_fresh_copy(fit: DuckFit, source: str) -> None:
-    """The macros see only the table that `into` made, and not where its rows came from."""
-    con, table = fit.connection(), fit.stored.table
-    with translated():
-        original = con.sql(copies.source_query(con, source, table))
-        copy = con.sql(f"SELECT {', '.join(map(identifier, fit.stored.record['copied']))} FROM {table.sql}")
-        # Two sums of hashes take one scan each and no memory, where EXCEPT ALL would hold a table.
-        summary = "count(*), sum(hash(hash(*COLUMNS(*))))"
-        same = original.columns == copy.columns and original.types == copy.types
-        if not (same and original.aggregate(summary).fetchall() == copy.aggregate(summary).fetchall()):
-            raise StaleError(f"The fit on {fit.table} is stale: it is a copy of {source}, which now differs. Refit.")

@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from duckipw.binding.columns import Column
-from duckipw.binding.treatment import Arms
-from duckipw.design import Category, Design
+from duckipw.columns import Column
+from duckipw.design import Arms, Category, Design
 from duckipw.engine import Dialect
 from duckipw.estimands import ESTIMANDS, MAIN_ESTIMANDS
+from duckipw.formula import Value
 from duckipw.methods import Method, method_for
 from duckipw.quoting import identifier
 from duckipw.request import Request
 
-# The models of one fit, by id. Outcome k's model for arm a is FIRST_OUTCOME + k * arms + a.
+# The models of one fit, by id. The outcomes' follow: see `Model.outcome_model_id`.
 PROPENSITY, CENSORING, FIRST_OUTCOME = range(3)
 
 
@@ -85,6 +85,10 @@ class Model:
     def modelled_outcomes(self) -> tuple[Column, ...]:
         return self.roles.outcomes if self.request.outcome_model is not None else ()
 
+    def outcome_model_id(self, outcome: Value, arm: int) -> Value:
+        """`outcome` is a place in `modelled_outcomes`."""
+        return FIRST_OUTCOME + arm + self.method.arms * outcome
+
     @property
     def score_says_all(self) -> bool:
         """Whether both arms' probabilities follow from ipw_score."""
@@ -99,7 +103,7 @@ class Model:
         arms = range(self.method.arms)
         stems = ["score", *([] if self.score_says_all else [f"arm_{a}" for a in arms])]
         stems += ["link"] * self.method.needs_eta + ["observed"] * self.request.censored
-        return stems + [f"outcome_{k}_{a}" for k in range(len(self.modelled_outcomes)) for a in arms]
+        return stems + [outcome_stem(k, a) for k in range(len(self.modelled_outcomes)) for a in arms]
 
     @property
     def owned_stems(self) -> list[str]:
@@ -133,6 +137,10 @@ class Model:
             f"(SELECT group_id AS _ipw_group, n_rows AS _ipw_rows, {keys} FROM {groups}{where}) AS _ipw_groups",
             " AND ".join(f"{column.sql} {same} _ipw_by_{k}" for k, column in by),
         )
+
+
+def outcome_stem(outcome: int, arm: int) -> str:
+    return f"outcome_{outcome}_{arm}"
 
 
 def written_name(stem: str, request: Request) -> str:

@@ -10,8 +10,7 @@ from typing import Any
 
 import duckdb
 
-from duckipw import api, limits
-from duckipw.binding import columns
+from duckipw import api, columns, limits
 from duckipw.binding.bind import read_roles
 from duckipw.duck.arrow import copy_rows
 from duckipw.duck.connections import translated

@@ -4,11 +4,10 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
+from duckipw.calls import ARGUMENTS
 from duckipw.errors import InputError, one_of
 from duckipw.estimands import ESTIMANDS
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
-
-MISSING_POLICIES = ("zero", "drop", "weight")
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,8 @@ def make_request(**given: Any) -> Request:
     if given.get("outcome_model") is not None:
         choices = [*OUTCOME_MODELS, "boosting"]
         given["outcome_model"] = _model("outcome_model", given["outcome_model"], choices, "predict")
-    for argument, choices in (("estimand", list(ESTIMANDS)), ("missing_outcome", list(MISSING_POLICIES))):
+    policies = list(ARGUMENTS["missing_outcome"].choices)
+    for argument, choices in (("estimand", list(ESTIMANDS)), ("missing_outcome", policies)):
         if given.get(argument) is not None:
             given[argument] = one_of(argument, given[argument], choices)
     for argument in ("trim", "clip"):

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from duckipw import limits
-from duckipw.binding import columns
-from duckipw.binding.columns import Column
+from duckipw import columns, limits
 from duckipw.binding.covariates import Covariates, read_covariates
 from duckipw.binding.profile import Profiler
 from duckipw.binding.terms import build_design
 from duckipw.binding.treatment import read_arms
 from duckipw.binding.values import check_values
+from duckipw.columns import Column
 from duckipw.engine import Engine
 from duckipw.errors import InputError, listing
 from duckipw.model import Model, Roles, written_name

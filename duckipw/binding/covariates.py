@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from duckipw import limits
-from duckipw.binding import columns
-from duckipw.binding.columns import Column
+from duckipw import columns, limits
+from duckipw.columns import Column
 from duckipw.engine import Engine
 from duckipw.errors import InputError, did_you_mean
 from duckipw.quoting import literal

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from duckipw import limits
-from duckipw.binding.columns import Column, nan_as_null
+from duckipw.columns import Column, nan_as_null
 from duckipw.design import Term
-from duckipw.engine import Engine
+from duckipw.engine import Engine, in_block_sample
 from duckipw.errors import InputError
 from duckipw.quoting import literal
 
@@ -21,14 +21,6 @@ EXTENT = ["count({x})", "min({x})", "max({x})"]
 class Number:
     term: Term
     has_missing: bool
-
-
-def in_block_sample(row_id: str, share: object) -> str:
-    """Keeps `share` of every 65,536 blocks of rows, so that the scan can skip the rest.
-
-    Steps of the golden ratio spread the blocks evenly over the table, which may well be sorted.
-    """
-    return f"((({row_id} >> 11) * 40503) & 65535) < {share}"
 
 
 class Profiler:

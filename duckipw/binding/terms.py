@@ -6,8 +6,7 @@ from dataclasses import replace
 from duckipw import limits
 from duckipw.binding.covariates import Covariate, Covariates
 from duckipw.binding.profile import Profiler
-from duckipw.binding.treatment import Arms
-from duckipw.design import MISSING, Category, Design, Term
+from duckipw.design import MISSING, Arms, Category, Design, Term
 from duckipw.errors import InputError
 from duckipw.formula import Sql, call, indicator
 from duckipw.quoting import literal

@@ -1,29 +1,16 @@
 """The arms: which values the treatment takes, and which of them is the control."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from duckipw import limits
-from duckipw.binding.columns import Column
+from duckipw.columns import Column
+from duckipw.design import Arms
 from duckipw.engine import Engine
 from duckipw.errors import InputError, listing
 from duckipw.quoting import literal
 from duckipw.request import Request
 
 TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0}
-
-
-@dataclass(frozen=True)
-class Arms:
-    labels: tuple[str, ...]  # the control first
-    sql: str  # a row's index in `labels`, or -1 if it has no treatment value
-    treated: int | None  # None with three arms or more, unless one was named
-    counts: tuple[int, ...]
-    rows_without: int
-
-    @property
-    def rows(self) -> int:
-        return sum(self.counts) + self.rows_without
 
 
 def read_arms(engine: Engine, column: Column, request: Request) -> Arms:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from duckipw.binding.columns import nan_as_null
+from duckipw.columns import nan_as_null
 from duckipw.engine import Engine
 from duckipw.errors import InputError, row_count
 from duckipw.model import Model

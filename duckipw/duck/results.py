@@ -6,7 +6,7 @@ from typing import Any
 
 import duckdb
 
-from duckipw.binding import columns
+from duckipw import columns
 from duckipw.calls import MACROS
 from duckipw.duck.catalog import current_database
 from duckipw.duck.connections import open_for_reading, translated

@@ -28,7 +28,7 @@ from duckipw.estimation.rows import Rows, joined
 from duckipw.estimation.scores import probability_values
 from duckipw.estimation.stream import Stream
 from duckipw.formula import Sql, Value, choose, text
-from duckipw.model import Model
+from duckipw.model import Model, outcome_stem
 from duckipw.quoting import literal
 
 FOLDS = 5
@@ -48,7 +48,7 @@ class Learned:
     def outputs(self, arms: int) -> list[str]:
         if self.arm is None:
             return [f"arm_{arm}" for arm in range(arms)]
-        return [f"outcome_{self.response.removeprefix('y_')}_{self.arm}"]
+        return [outcome_stem(int(self.response.removeprefix("y_")), self.arm)]
 
 
 class FoldLacksArm(Exception):

@@ -8,7 +8,7 @@ from duckipw.design import Category
 from duckipw.estimation.stream import Stream
 from duckipw.estimation.tasks import Key, Task
 from duckipw.formula import Share, Sql, Value, call, choose, indicator, text, total
-from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model, level_term_sql
+from duckipw.model import PROPENSITY, Model, level_term_sql
 from duckipw.solver.problem import Solution
 
 # What a double can hold, not a clip: one minus a score must not round to 0, nor a weight's square overflow.
@@ -61,9 +61,7 @@ def write_solutions(
             eta[PROPENSITY] = [Sql(model.read("link"))]
         values |= probability_values(model, model.method.probabilities(eta[PROPENSITY]))
     for model_id in tasks.keys() - {PROPENSITY}:
-        outcome, arm = divmod(model_id - FIRST_OUTCOME, model.method.arms)
-        stem = "observed" if model_id == CENSORING else f"outcome_{outcome}_{arm}"
-        values[stem] = tasks[model_id].problem.method.probabilities(eta[model_id])[1]
+        values[tasks[model_id].stem] = tasks[model_id].problem.method.probabilities(eta[model_id])[1]
     write_values(stream, values, groups, slopes)
 
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckipw.binding.columns import nan_as_null
-from duckipw.binding.profile import in_block_sample
+from duckipw.columns import nan_as_null
 from duckipw.design import Term
-from duckipw.engine import Engine
+from duckipw.engine import Engine, in_block_sample
 from duckipw.estimation.rows import Reader
 from duckipw.model import Model, level_term_sql
 from duckipw.quoting import literal

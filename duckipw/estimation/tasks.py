@@ -6,7 +6,7 @@ import numpy as np
 
 from duckipw.estimation.rows import Rows
 from duckipw.methods import OUTCOME_MODELS, Logit
-from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model
+from duckipw.model import CENSORING, PROPENSITY, Model, outcome_stem
 from duckipw.solver.kernel import Sample
 from duckipw.solver.problem import Problem
 
@@ -15,10 +15,11 @@ Key = tuple[int, int]  # group, model id
 
 @dataclass(frozen=True)
 class Task:
-    """One model: its equations, the streamed column that it explains, and the arm that it is confined to."""
+    """One model: its equations, the streamed column that it explains, and any arm that it is confined to."""
 
     problem: Problem
     response: str
+    stem: str  # of the column that takes its prediction
     arm: int | None = None
 
     def sample(self, rows: Rows, places: np.ndarray | None = None) -> Sample:
@@ -39,11 +40,12 @@ def tasks_of(model: Model) -> dict[int, Task]:
     request, design, arms = model.request, model.design, model.method.arms
     tasks = {}
     if request.parametric:
-        tasks[PROPENSITY] = Task(Problem(model.method, design), "arm")
+        tasks[PROPENSITY] = Task(Problem(model.method, design), "arm", "score")
     if request.censored:
-        tasks[CENSORING] = Task(Problem(Logit(), design, uses_arms=True), "observed")
+        tasks[CENSORING] = Task(Problem(Logit(), design, uses_arms=True), "observed", "observed")
     if request.parametric_outcomes:
         problem = Problem(OUTCOME_MODELS[request.outcome_model](), design)
         for k in range(len(model.modelled_outcomes)):
-            tasks |= {FIRST_OUTCOME + k * arms + arm: Task(problem, f"y_{k}", arm) for arm in range(arms)}
+            for arm in range(arms):
+                tasks[model.outcome_model_id(k, arm)] = Task(problem, f"y_{k}", outcome_stem(k, arm), arm)
     return tasks

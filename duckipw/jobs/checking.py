@@ -7,6 +7,7 @@ from typing import Any
 from duckipw import inventory
 from duckipw.duck.results import DuckFit
 from duckipw.errors import InputError, StaleError, StorageError, did_you_mean
+from duckipw.jobs import freshness
 from duckipw.results import Fit
 
 STATUSES = ("ok", "imbalanced", "weak_overlap", "no_overlap", "too_few_rows", "failed")
@@ -58,7 +59,7 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
     asked = False  # whether an error could come from the caller's arguments
     try:
         checks = fit.rows("diagnostics")
-        inventory.require_fresh_outcome_model(fit)
+        freshness.require_fresh_outcome_model(fit)
         if isinstance(fit, DuckFit) and fit.request["into"]:
             _require_fresh_source(fit)
         asked = bool(estimand or arguments)
@@ -81,7 +82,7 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
 def _require_fresh_source(fit: DuckFit) -> None:
     """A data frame, a temporary view or a deleted file is not there to compare with, and the copy stands."""
     try:
-        inventory.require_fresh_copy(fit, fit.stored.record["source"])
+        freshness.require_fresh_copy(fit, fit.stored.record["source"])
     except (InputError, StorageError) as error:
         if isinstance(error, StorageError) and "No files found" not in str(error):
             raise

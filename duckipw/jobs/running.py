@@ -11,6 +11,7 @@ from duckipw.duck.connections import connected, create_database, transaction
 from duckipw.duck.results import DuckFit
 from duckipw.engine import Progress
 from duckipw.errors import InputError, IpwError, StaleError
+from duckipw.jobs import freshness
 from duckipw.jobs.jobfile import Job, WantedFit, read_job
 
 
@@ -97,10 +98,10 @@ def _reason_to_fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> str | N
     try:
         fit.rows("diagnostics")
         suspect = "a modelled outcome"
-        inventory.require_fresh_outcome_model(fit)
+        freshness.require_fresh_outcome_model(fit)
         if wanted.request.into:
             suspect = "the source"
-            inventory.require_fresh_copy(fit, wanted.source)
+            freshness.require_fresh_copy(fit, wanted.source)
     except (StaleError, InputError):  # such as a column that is gone; if that matters, the fit will say so
         return f"{suspect} changed"
     return None

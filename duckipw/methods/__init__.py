@@ -17,15 +17,15 @@ METHODS: dict[str, dict[str | None, type[Method]]] = {
     "cbps": {"ATT": Cbps, "ATU": Cbps, "ATE": Cbps},
     "ipt": {"ATT": Cbps, "ATU": Cbps, "ATE": Ipt},
 }
-OUTCOME_MODELS: dict[str, type[Method]] = {"linear": Linear, "logit": Fractional}
+OUTCOME_MODELS: dict[str, type[Fractional | Linear]] = {"linear": Linear, "logit": Fractional}
 BALANCING = tuple(name for name, variants in METHODS.items() if None not in variants)
 
 
 def method_for(name: str, estimand: str | None, arms: int) -> Method:
-    chosen = METHODS[name][estimand if name in BALANCING else None]
-    if arms > 2 and (chosen is Probit or (chosen is Cbps and estimand != "ATU")):
+    chosen = METHODS[name][estimand if name in BALANCING else None](arms, estimand)
+    if arms > 2 and chosen.needs_two_arms:
         raise InputError(
             f"method={name!r}{f' for the {estimand}' if name in BALANCING else ''} needs two arms, and the "
             f"treatment has {arms}. Use method='logit', or 'entropy' or 'ipt' for the ATE or ATU."
         )
-    return chosen(arms, estimand)
+    return chosen

@@ -5,9 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from duckipw.formula import Value, exp, logistic, total
-
-Values = list[Value]
+from duckipw.formula import Value, Values, exp, logistic, total
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,10 @@ class Method:
     @property
     def blocks(self) -> int:
         return self.arms - 1
+
+    @property
+    def needs_two_arms(self) -> bool:
+        return False
 
     def start(self, shares: np.ndarray) -> np.ndarray:
         """Each block's intercept where no term matters, from the arms' shares of the rows."""

@@ -5,12 +5,16 @@ For the ATT and the ATU, entropy balancing and inverse probability tilting are t
 
 import numpy as np
 
-from duckipw.formula import total
-from duckipw.methods.base import Method, Values
+from duckipw.formula import Values, total
+from duckipw.methods.base import Method
 
 
 class Cbps(Method):
     balances = True
+
+    @property
+    def needs_two_arms(self) -> bool:
+        return self.estimand != "ATU"
 
     def _moves(self, block: int) -> list[tuple[int, int, int]]:
         """(arm that is reweighted, arm that it must come to match, sign of eta in their log odds)."""

@@ -5,8 +5,8 @@ Its p[a] is the inverse of arm a's weight, and may pass 1.
 
 import numpy as np
 
-from duckipw.formula import Value, exp, total
-from duckipw.methods.base import Method, Values
+from duckipw.formula import Value, Values, exp, total
+from duckipw.methods.base import Method
 
 
 class Entropy(Method):

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from duckipw.formula import Value, exp, total
-from duckipw.methods.base import Values
+from duckipw.formula import Value, Values, exp, total
 from duckipw.methods.entropy import Entropy
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from duckipw.formula import Value
-from duckipw.methods.base import Values
+from duckipw.formula import Value, Values
 from duckipw.methods.logit import Logit
 
 
@@ -22,7 +21,5 @@ class Linear(Logit):
     def loss(self, arm: Values, p: Values, eta: Values) -> np.ndarray:
         return (arm[1] - p[1]) ** 2 / 2
 
-
-def mean_slope(model: str, mean: Value) -> Value:
-    """d mean / d eta of an outcome model."""
-    return 1 if model == "linear" else mean * (1 - mean)
+    def mean_slope(self, mean: Value) -> Value:
+        return 1

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from duckipw.formula import total
-from duckipw.methods.base import Method, Values
+from duckipw.formula import Value, Values, total
+from duckipw.methods.base import Method
 
 
 class Logit(Method):
@@ -26,3 +26,7 @@ class Fractional(Logit):
 
     def loss(self, arm: Values, p: Values, eta: Values) -> np.ndarray:
         return -total(part * np.log(share) for part, share in zip(arm, p, strict=True))
+
+    def mean_slope(self, mean: Value) -> Value:
+        """d mean / d eta."""
+        return mean * (1 - mean)

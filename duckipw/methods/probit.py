@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from duckipw.formula import Value, normal_cdf, normal_density
-from duckipw.methods.base import Values
+from duckipw.formula import Value, Values, normal_cdf, normal_density
 from duckipw.methods.logit import Logit
 
 
 class Probit(Logit):
     needs_eta = True
+
+    @property
+    def needs_two_arms(self) -> bool:
+        return True
 
     def start(self, shares: np.ndarray) -> np.ndarray:
         return super().start(shares) / 2

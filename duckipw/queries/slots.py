@@ -6,8 +6,8 @@ Each is a DuckDB expression over the call's arguments, which arrive as text, wit
 import re
 
 from duckipw import limits
-from duckipw.binding.columns import NUMBER
 from duckipw.calls import ARGUMENTS, COLUMNS, kinds
+from duckipw.columns import NUMBER
 from duckipw.estimands import ESTIMANDS
 from duckipw.model import Model
 from duckipw.queries import marks

@@ -10,11 +10,11 @@ from typing import Any
 from minijinja import Environment
 
 from duckipw import limits
-from duckipw.binding.columns import Column, nan_as_null
 from duckipw.calls import kinds
+from duckipw.columns import Column, nan_as_null
 from duckipw.engine import Dialect
 from duckipw.formula import Sql, normal_tail, text, total
-from duckipw.model import Model, level_term_sql
+from duckipw.model import Model, level_term_sql, outcome_stem
 from duckipw.queries import marks, slots
 from duckipw.queries.weighting import ESTIMAND_IDS, Weighting
 from duckipw.quoting import literal
@@ -82,7 +82,7 @@ def _source(model: Model, groups: str, dialect: Dialect) -> dict[str, Any]:
         "probabilities": list(map(text, probabilities)),
         "link": model.read("link") if model.method.needs_eta else None,
         "censoring": censoring,
-        "predictions": [[model.read(f"outcome_{k}_{a}") for a in arms] for k in range(len(model.modelled_outcomes))],
+        "predictions": [[model.read(outcome_stem(k, a)) for a in arms] for k in range(len(model.modelled_outcomes))],
         "numeric": [
             {
                 "j": j,

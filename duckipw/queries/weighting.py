@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from duckipw.estimands import ESTIMANDS, Estimand
 from duckipw.formula import Sql, Value, call, choose, indicator, text, total
-from duckipw.methods.linear import mean_slope
-from duckipw.model import CENSORING, FIRST_OUTCOME, PROPENSITY, Model
+from duckipw.methods import OUTCOME_MODELS
+from duckipw.model import CENSORING, PROPENSITY, Model
 from duckipw.queries.marks import slot, when
 
 # Every row is matched against these, and numbers are quicker to compare than names.
@@ -136,9 +136,9 @@ class Weighting:
                     ("per", slot("per_model"), -Sql(f"mean_{a}"), "aipw and has_per"),
                 ):
                     predicted = Sql(f"{value}_hat_{a}")
-                    slope_here = sign * lever * mean_slope(request.outcome_model, predicted)
+                    slope_here = sign * lever * OUTCOME_MODELS[request.outcome_model]().mean_slope(predicted)
                     residual = self.arm[a] * Sql(f"{value}_known") * (Sql(value) - predicted)
-                    add(a, f"{FIRST_OUTCOME + a} + {len(self.arms)} * {index}", 0, slope_here, residual, flag)
+                    add(a, self.model.outcome_model_id(Sql(index), a), 0, slope_here, residual, flag)
         return pairs
 
     def _score_slope(self, arm: int, block: int) -> Callable[[Estimand], Value]:

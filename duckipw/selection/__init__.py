@@ -6,10 +6,10 @@ from typing import Any
 
 import duckdb
 
+from duckipw import columns
 from duckipw.api import Names
-from duckipw.binding import columns
-from duckipw.binding.columns import Column
 from duckipw.binding.treatment import read_arms
+from duckipw.columns import Column
 from duckipw.duck.arrow import copy_rows
 from duckipw.duck.catalog import require_table
 from duckipw.duck.connections import connected

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 
 import duckdb
 
-from duckipw import limits
-from duckipw.binding import columns
-from duckipw.binding.columns import Column
+from duckipw import columns, limits
 from duckipw.binding.covariates import read_covariates
 from duckipw.binding.profile import IDENTIFIER_NAME
+from duckipw.columns import Column
 from duckipw.engine import Engine
 from duckipw.quoting import identifier
 from duckipw.request import Request

@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 
 from duckipw import api
-from duckipw.binding.treatment import Arms
+from duckipw.design import Arms
 from duckipw.errors import FitError, InputError
 from duckipw.quoting import identifier, literal
 from duckipw.request import Request
