@@ -113,12 +113,15 @@ class Design:
 
 BOTH = (None, "bootstrap")
 AIPW = {"fit": {"outcome_model": "linear"}, "call": {"estimator": "aipw"}}
+ENTROPY = {"method": "entropy", "estimand": "ATT"}
+SPLINED = {"covariates": ["spline(a)", "b", "c"]}
 DESIGNS = {
     "continuous": Design("Continuous", continuous, (*BOTH, "fixed")),
     "binary": Design("All binary", binary, BOTH),
     "u-shaped": Design("U-shaped confounder left out", u_shaped),
-    "thin-tails": Design("The same, with a spline", u_shaped, fit={"covariates": ["spline(a)", "b", "c"]}),
-    "entropy": Design("Entropy balancing", continuous, BOTH, {"method": "entropy", "estimand": "ATT"}),
+    "thin-tails": Design("The same, with a spline", u_shaped, fit=SPLINED),
+    "thin-tails-entropy": Design("The same, with a spline and entropy balancing", u_shaped, fit=SPLINED | ENTROPY),
+    "entropy": Design("Entropy balancing", continuous, BOTH, ENTROPY),
     "clusters": Design("200 clusters of 10", clustered, BOTH, {"cluster": "customer"}),
     "segments": Design("Three segments", continuous, call={"segment": "segment"}),
     "ratio": Design("Revenue per order", ratio, BOTH, call={"per": "orders"}),
