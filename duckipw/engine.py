@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
@@ -39,12 +40,13 @@ class Dialect(Protocol):
         """The position from 0 of text `value` in `levels`, or NULL."""
 
 
-def in_block_sample(row_id: str, share: object) -> str:
-    """Keeps `share` of every 65,536 blocks of rows, so that the scan can skip the rest.
+def in_block_sample(row_id: str, share: float | str) -> str:
+    """Keeps this share (a number, or SQL) of the blocks of rows, so that the scan can skip the rest.
 
     Steps of the golden ratio spread the blocks evenly over the table, which may well be sorted.
     """
-    return f"((({row_id} >> 11) * 40503) & 65535) < {share}"
+    blocks = f"65536 * {share}" if isinstance(share, str) else math.ceil(65_536 * share)
+    return f"((({row_id} >> 11) * 40503) & 65535) < {blocks}"
 
 
 class Engine(Protocol):

@@ -20,7 +20,7 @@ def check(engine: Engine, request: Request) -> None:
 def prepare(engine: Engine, request: Request, table_name: str, progress: Progress) -> Model:
     """Read the table and check the request against it. The table is not yet changed."""
     progress("Reading the columns", 0, 0)
-    ((canary,),) = engine.rows(f"SELECT {slots.CANARY if engine.dialect.hash_may_change else 'NULL'}")
+    canary = engine.rows(f"SELECT {slots.CANARY}")[0][0] if engine.dialect.hash_may_change else None
     return replace(bind(engine, request), table_name=table_name, canary=canary)
 
 

@@ -15,6 +15,8 @@ Value = Any  # a number, an array or a Sql
 Values = list[Value]
 SUM, PRODUCT, ATOM = range(3)
 LARGEST_EXPONENT = 200.0  # keeps squares and products of exponentials finite
+# What a double can hold, not a clip: one minus a score must not round to 0, nor a weight's square overflow.
+SMALLEST, LARGEST = 1e-100, 1 - 2.0**-53
 
 
 @dataclass(frozen=True)
@@ -98,11 +100,11 @@ def exp(x: Value) -> Value:
     return np.exp(np.minimum(x, LARGEST_EXPONENT))
 
 
-def logistic(x: Value) -> list[Value]:
+def logistic(x: Value) -> Values:
     """The shares against and for, at these log odds."""
     if isinstance(x, Sql):
         # Kept off 0 and 1 by sums, because least and greatest each take longer than the exponential.
-        return [Share(text(1 / (call("exp", odds) + (1 + 2.0**-52)) + 1e-100), SUM) for odds in (x, -x)]
+        return [Share(text(1 / (call("exp", odds) + (1 + 2.0**-52)) + SMALLEST), SUM) for odds in (x, -x)]
     against = exp(-x)
     share = 1 / (1 + against)
     return [(against + 1e-87) * share, share]

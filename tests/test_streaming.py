@@ -72,10 +72,7 @@ def test_an_outcome_model_whose_rows_the_sample_misses_is_fitted(con, monkeypatc
 
 def test_a_table_with_its_own_rowid_and_few_distinct_rows_is_sampled_fairly(con):
     frame = campaign(300_000).rename(columns={"id": "rowid"})
-    weights = (frame.groupby("flag").z.transform("mean") / (1 - frame.groupby("flag").z.transform("mean")))[
-        frame.z == 0
-    ]
-    expected = frame.y[frame.z == 1].mean() - np.average(frame.y[frame.z == 0], weights=weights)
+    expected = oracle.att(frame, ["flag"])
     assert one(fit(con, frame, covariates=["flag"]))["estimate"] == approx(expected, rel=1e-8)
 
 

@@ -39,7 +39,7 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
     interactions: dict[tuple[str, str], None] = {}
 
     def add(entry: str) -> str:
-        if SHORTHAND.fullmatch(entry) and not columns.lookup(types, entry):
+        if _shorthand(types, entry):
             raise InputError(f"{entry} cannot stand inside spline or interact. List it as a covariate of its own.")
         column = _column(engine, types, entry)
         if not (column.is_number or column.is_temporal or column.is_text):
@@ -51,8 +51,8 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
         return column.name
 
     for entry in request.covariates:
-        shorthand = SHORTHAND.fullmatch(entry)
-        if not shorthand or columns.lookup(types, entry):
+        shorthand = _shorthand(types, entry)
+        if not shorthand:
             add(entry)
             continue
         arguments = split_list(shorthand[2])
@@ -74,6 +74,12 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
         column = main[name].column
         main[name] = replace(main[name], column=replace(column, sql=f"decode(encode({column.sql}))"))
     return Covariates(tuple(main.values()), tuple(interactions))
+
+
+def _shorthand(types: Mapping[str, str], entry: str) -> re.Match[str] | None:
+    """A column's name is none, however it looks."""
+    found = SHORTHAND.fullmatch(entry)
+    return None if found and columns.lookup(types, entry) else found
 
 
 def _collated(engine: Engine, candidates: list[Column]) -> list[str]:

@@ -28,7 +28,7 @@ class Profiler:
         self.engine, self.rows = engine, rows
         self.is_sampled, self.sampled = bool(row_id) and rows > 2 * SAMPLE_ROWS, engine.table
         if self.is_sampled:
-            self.sampled += f" WHERE {in_block_sample(str(row_id), math.ceil(65_536 * SAMPLE_ROWS / rows))}"
+            self.sampled += f" WHERE {in_block_sample(str(row_id), SAMPLE_ROWS / rows)}"
 
     def numbers(self, terms: Sequence[Term], columns: Sequence[Column] = ()) -> list[Number]:
         """Centre, scale and gaps, in a fixed number of scans. `columns` are the terms' own, if they have any.

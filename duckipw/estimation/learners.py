@@ -42,13 +42,17 @@ class Learned:
     """What is learned: the arms' probabilities, or one arm's mean of a streamed outcome."""
 
     estimator: Any
-    response: str = "arm"
+    outcome: int = 0
     arm: int | None = None
+
+    @property
+    def response(self) -> str:
+        return "arm" if self.arm is None else f"y_{self.outcome}"
 
     def outputs(self, arms: int) -> list[str]:
         if self.arm is None:
             return [f"arm_{arm}" for arm in range(arms)]
-        return [outcome_stem(int(self.response.removeprefix("y_")), self.arm)]
+        return [outcome_stem(self.outcome, self.arm)]
 
 
 class FoldLacksArm(Exception):
@@ -69,9 +73,7 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
     arms = range(model.method.arms)
     outcomes = range(len(model.modelled_outcomes))
     targets = (
-        [Learned(request.method)]
-        if scores
-        else [Learned(request.outcome_model, f"y_{k}", a) for k in outcomes for a in arms]
+        [Learned(request.method)] if scores else [Learned(request.outcome_model, k, a) for k in outcomes for a in arms]
     )
     outputs = [name for target in targets for name in target.outputs(len(arms))]
 

@@ -60,27 +60,28 @@ def _solve_streamed(
 ) -> dict[Key, Solution | Failure]:
     newtons = {k: Newton(task.problem, starts[k], LAST_STEP_STREAMED) for k, task in tasks.items()}
     lanes, number = _lanes(stream, tasks, len(groups)), 0
-    rates, short = stream.keep_rates(counts, min(stream.sample_rows, BEND_ROWS)), _short_step(stream)
+    bend_rates, short = stream.keep_rates(counts, min(stream.sample_rows, BEND_ROWS)), _short_step(stream)
 
     def running() -> dict[int, Newton]:
         return {k: newton for k, newton in newtons.items() if newton.running.any()}
 
-    def summed(points: Sequence[Point], sampled: bool) -> list[Sums]:
+    def summed(points: Sequence[Point], stage: str, rates: np.ndarray | None = None) -> list[Sums]:
         active = groups[np.any([newtons[k].running for k, _ in points], axis=0)].tolist()
-        rows = int((counts * (rates if sampled else 1))[active].sum())
-        work = Work(tasks, stream.reader, lanes, progress, "Fitting" + f", pass {number}" * (not sampled), rows)
-        scan = partial(work.sum_up, groups, points, number == 1 and not sampled)
-        parts = stream.engine.map_batches(stream.select(active, rates if sampled else None), scan)
+        rows = int((counts * (1 if rates is None else rates))[active].sum())
+        first = any(newtons[k].is_new for k, _ in points)
+        scan = partial(Work(tasks, stream.reader, lanes, progress, stage, rows).sum_up, groups, points, first)
+        parts = stream.engine.map_batches(stream.select(active, rates), scan)
         return [reduce(iadd, of_point) for of_point in zip(*parts, strict=True)]
 
     while before := {k: newton.point.copy() for k, newton in running().items()}:
         number += 1
-        totals = dict(zip(before, summed(list(before.items()), False), strict=True))
+        totals = dict(zip(before, summed(list(before.items()), f"Fitting, pass {number}"), strict=True))
         for k, sums in totals.items():
             newtons[k].advance(sums)
         steps = {k: newton.point - before[k] for k, newton in running().items()}
         if steps and all(tasks[k].problem.reach(step[newtons[k].running]) < short for k, step in steps.items()):
-            found = iter(summed([(k, point) for k in steps for point in (before[k], newtons[k].point)], True))
+            ends = [(k, point) for k in steps for point in (before[k], newtons[k].point)]
+            found = iter(summed(ends, "Fitting", bend_rates))
             for k, step in steps.items():
                 totals[k].move(step, next(found), next(found))
                 newtons[k].advance(totals[k])

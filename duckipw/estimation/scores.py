@@ -7,12 +7,9 @@ import numpy as np
 from duckipw.design import Category
 from duckipw.estimation.stream import Stream
 from duckipw.estimation.tasks import Key, Task
-from duckipw.formula import Share, Sql, Value, call, choose, indicator, text, total
+from duckipw.formula import LARGEST, SMALLEST, Share, Sql, Value, call, choose, indicator, text, total
 from duckipw.model import PROPENSITY, Model, level_term_sql
 from duckipw.solver.problem import Solution
-
-# What a double can hold, not a clip: one minus a score must not round to 0, nor a weight's square overflow.
-SMALLEST, LARGEST = 1e-100, 1 - 2.0**-53
 
 
 def normalised(model: Model, p: Sequence[Value]) -> list[Value]:

@@ -1,6 +1,5 @@
 """The queries that stream the rows that a model is fitted on."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -107,11 +106,10 @@ class Stream:
         rate = f"list_extract({literal(keep_rates.ravel().tolist())}, greatest({cell}, 1))"
         if not row:
             numbered = f"(SELECT *, row_number() OVER () AS _ipw_place FROM {self.engine.table})"
-            return numbered, in_block_sample("_ipw_place", f"65536 * {rate}"), rate
+            return numbered, in_block_sample("_ipw_place", rate), rate
         # A test that reads no column, in a query of its own, lets DuckDB skip blocks.
-        test = in_block_sample(row, math.ceil(65_536 * highest))
-        blocks = f"(SELECT *, {row} AS {row} FROM {self.engine.table} WHERE {test})"
-        return None if self.engine.distributed else blocks, in_block_sample(row, f"65536 * {rate}"), rate
+        blocks = f"(SELECT *, {row} AS {row} FROM {self.engine.table} WHERE {in_block_sample(row, highest)})"
+        return None if self.engine.distributed else blocks, in_block_sample(row, rate), rate
 
     def keep_rates(self, counts: np.ndarray, rows: int) -> np.ndarray:
         """All of a small group. Of a large one an equal number from each arm, so a rare arm comes whole."""

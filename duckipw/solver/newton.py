@@ -82,8 +82,8 @@ class Newton:
             if self._steps == 1 and not method.balances:
                 # From a cold start the step falls short of the linear discriminant by this, which costs one more.
                 step /= 1 - np.minimum(gain / np.where(mass > 0, mass, 1), 0.5)[:, None, None]
-            reach = LONGEST_STEP + np.abs(self.point[groups] * spreads * ~self._pinned[groups]).max(axis=WITHIN_GROUP)
-            step *= (reach / np.maximum(size, reach))[:, None, None]
+            longest = LONGEST_STEP + np.abs(self.point[groups] * spreads * ~self._pinned[groups]).max(axis=WITHIN_GROUP)
+            step *= (longest / np.maximum(size, longest))[:, None, None]
         self.point[groups] += step
         if done.any() and method.balances and not self.ridge:
             left = np.abs(gradient - (hessian @ step.reshape(len(groups), -1, 1)).reshape(step.shape)) / spreads

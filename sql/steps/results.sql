@@ -32,7 +32,7 @@ compared AS (
         z,
         {{ on_scale("mean_treated", "mean_control", "difference") }} AS effect,
 --if on_difference
-        sqrt(greatest(0, variance_treated + variance_control - 2 * covariance))
+        {{ delta("1", "1") }}
 --end
 --if on_ratio
         {{ delta("nullif(mean_treated, 0)", "nullif(mean_control, 0)") }}

@@ -34,11 +34,11 @@ named AS (
     SELECT *, concat(covariate, ' = ' || level) AS name,
         {% for side, other in [["treated", "control"], ["control", "treated"]] %}
         {% set others = other ~ ("_mean_after" if censoring else "_mean_before") %}
+        {% set one_sided = "kind <> 'continuous' AND least(" ~ others ~ ", high - " ~ others ~ ") < 1e-13 * high" %}
         -- The target's rows in a level, or at one value of a flag, where the other arm has no weight.
-        CASE WHEN estimand IN ('ATE', '{{ "ATT" if side == "treated" else "ATU" }}') AND kind <> 'continuous'
-            AND least({{ others }}, high - {{ others }}) < 1e-13 * high
+        CASE WHEN estimand IN ('ATE', '{{ "ATT" if side == "treated" else "ATU" }}') AND {{ one_sided }}
             THEN nullif(round(n_{{ side }} * abs({{ side }}_mean_before - round({{ others }} / high) * high) / high), 0) END AS only_{{ side }},
-        CASE WHEN least({{ others }}, high - {{ others }}) >= 1e-13 * high OR kind = 'continuous' THEN NULL
+        CASE WHEN NOT ({{ one_sided }}) THEN NULL
             WHEN {{ others }} < high / 2
             THEN concat(covariate, ' = ', coalesce(level, regexp_replace(CAST(centre + high / factor AS VARCHAR), '[.]0$', '')))
             ELSE concat(covariate, coalesce(' = ' || other_level, ' <> ' || level, ' = ' || regexp_replace(CAST(centre AS VARCHAR), '[.]0$', '')))
