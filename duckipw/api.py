@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from duckipw.duck import finding
-from duckipw.duck.connections import connected
-from duckipw.duck.results import DuckFit
-from duckipw.engine import Progress
+from duckipw.engines.base import Progress
+from duckipw.engines.duckdb import finding
+from duckipw.engines.duckdb.connections import connected
+from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError
 from duckipw.results import Fit
 
@@ -71,8 +71,8 @@ def fit(
     """
     given = {k: v for k, v in locals().items() if k not in ("database", "table", "progress")}
     # Here, so that reading a fit does not wait for NumPy and Arrow.
-    from duckipw.duck import store
-    from duckipw.request import make_request
+    from duckipw.engines.duckdb import store
+    from duckipw.spec.request import make_request
 
     request = make_request(**given)
     progress = progress or (lambda *_: None)
@@ -92,7 +92,7 @@ def load(database: Any, table: str, name: str | None = None) -> Fit:
 
 def drop(database: Any, table: str, name: str | None = None) -> None:
     """Remove the named fit, or else all of the table's fits, with everything that they added."""
-    from duckipw.duck import store
+    from duckipw.engines.duckdb import store
 
     if spark := spark_engine(database):
         spark.drop(database, table_name(table), name)
@@ -103,7 +103,7 @@ def drop(database: Any, table: str, name: str | None = None) -> None:
 
 def spark_engine(database: Any) -> Any:
     """The Spark engine if `database` is a SparkSession, told without importing pyspark."""
-    return import_module("duckipw.spark") if type(database).__module__.startswith("pyspark.") else None
+    return import_module("duckipw.engines.spark") if type(database).__module__.startswith("pyspark.") else None
 
 
 def table_name(table: Any) -> str:

@@ -9,14 +9,14 @@ from typing import Any
 import duckdb
 
 from duckipw import api
-from duckipw.duck import finding
-from duckipw.duck.catalog import current_database
-from duckipw.duck.connections import open_database, translated
-from duckipw.duck.registry import Registry
-from duckipw.duck.results import DuckFit
+from duckipw.engines.duckdb import finding
+from duckipw.engines.duckdb.catalog import current_database
+from duckipw.engines.duckdb.connections import open_database, translated
+from duckipw.engines.duckdb.registry import Registry
+from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError, StorageError, one_of
-from duckipw.estimands import ESTIMANDS
 from duckipw.results import Fit
+from duckipw.spec.estimands import ESTIMANDS
 
 
 @contextmanager

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from duckipw.calls import ARGUMENTS, MACROS
 from duckipw.errors import InputError, did_you_mean
 from duckipw.quoting import literal
+from duckipw.spec.calls import ARGUMENTS, MACROS
 
 
 def _method(macro: str) -> Callable[..., Any]:
@@ -49,7 +49,7 @@ class Fit(ABC):
 
     def refit_bootstrap(self, outcome: Any = None, **arguments: Any) -> Any:
         """Like `bootstrap`, but each replicate refits the models in full. For small samples."""
-        from duckipw.refitting import refit_bootstrap
+        from duckipw.resampling import refit_bootstrap
 
         return refit_bootstrap(self, outcome=outcome, **arguments)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from support import campaign, fit
 
-from duckipw.duck.connections import create_database
-from duckipw.duck.registry import FORMAT_VERSION
+from duckipw.engines.duckdb.connections import create_database
+from duckipw.engines.duckdb.registry import FORMAT_VERSION
 
 FRAME = campaign(400).eval("wave = id % 2")
 

@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 from support import COVARIATES, campaign
 
 import duckipw
-from duckipw.spark import answers, warehouse
+from duckipw.engines.spark import answers, warehouse
 
 if __name__ == "__main__":
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}

@@ -89,7 +89,7 @@ def boosting(task: Task, method: str) -> Numbers:
     with task.clock.scaled(0):
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-        from duckipw.estimation.stream import SAMPLE_ROWS
+        from duckipw.fitting.stream import SAMPLE_ROWS
 
     trees = {"max_leaf_nodes": 16, "min_samples_leaf": 40, "l2_regularization": 5.0, "early_stopping": False}
     with duckdb.connect(task.database) as con:

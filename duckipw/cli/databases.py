@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from duckipw.cli.options import ENGINE_OPTIONS, flag, given
-from duckipw.duck.connections import create_database, explain, open_database, translated
+from duckipw.engines.duckdb.connections import create_database, explain, open_database, translated
 from duckipw.errors import InputError
 from duckipw.quoting import literal
 

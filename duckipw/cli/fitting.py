@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from duckipw import api
-from duckipw.calls import MACROS
 from duckipw.cli import databases
 from duckipw.cli.options import FILE_OPTIONS, FIT_OPTIONS, given
 from duckipw.cli.output import show_macro
 from duckipw.cli.reading import own_estimand, write_report
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import with_flags
-from duckipw.duck.connections import translated
+from duckipw.engines.duckdb.connections import translated
 from duckipw.errors import InputError
-from duckipw.request import make_request
 from duckipw.results import Fit
+from duckipw.spec.calls import MACROS
+from duckipw.spec.request import make_request
 
 
 def fit(args: Namespace) -> None:

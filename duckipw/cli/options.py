@@ -4,15 +4,15 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from duckipw.calls import ARGUMENTS, Argument
 from duckipw.quoting import identifier, unquoted
+from duckipw.spec.calls import ARGUMENTS, Argument
 
 Options = Mapping[str, Mapping[str, Any]]  # an argument's name, and what argparse needs to know of it
 
 
 def names(text: str) -> list[str]:
     """A comma-separated list. Expressions keep their commas, and so does a name in double quotes."""
-    from duckipw.binding.covariates import split_list
+    from duckipw.frame.covariates import split_list
 
     return [unquoted(entry) for entry in split_list(text)]
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from duckipw.calls import ARGUMENTS, MACROS
 from duckipw.cli.databases import Connection
 from duckipw.cli.formats import write_csv, write_json
 from duckipw.cli.layouts import ALL_COLUMNS, LAYOUTS, Layout
 from duckipw.cli.terminal import working
 from duckipw.results import Fit
+from duckipw.spec.calls import ARGUMENTS, MACROS
 
 BATCH_ROWS = 10_000
 

@@ -5,7 +5,6 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
 from duckipw import __version__
-from duckipw.calls import ARGUMENTS, MACROS
 from duckipw.cli.options import (
     ENGINE_OPTIONS,
     FILE_OPTIONS,
@@ -22,6 +21,7 @@ from duckipw.cli.options import (
 )
 from duckipw.cli.wording import printable
 from duckipw.errors import did_you_mean
+from duckipw.spec.calls import ARGUMENTS, MACROS
 
 EFFECT_ARGUMENTS = ("estimand", *MACROS["effects"].arguments)
 EPILOG = """\

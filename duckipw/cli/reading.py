@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from duckipw import api
-from duckipw.calls import ARGUMENTS
 from duckipw.cli import databases
 from duckipw.cli.layouts import LAYOUTS
 from duckipw.cli.options import given
 from duckipw.cli.output import show, show_macro, started
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import printable
-from duckipw.duck.catalog import current_database
-from duckipw.duck.registry import Registry
+from duckipw.engines.duckdb.catalog import current_database
+from duckipw.engines.duckdb.registry import Registry
 from duckipw.results import Fit
+from duckipw.spec.calls import ARGUMENTS
 
 
 def result(args: Namespace) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from threading import Timer
 
 from duckipw.cli.wording import printable
-from duckipw.engine import Progress
+from duckipw.engines.base import Progress
 
 QUIET_SECONDS = 1.0  # quicker work shows no bar
 

@@ -12,7 +12,7 @@ from duckipw.cli.output import show_macro, show_records
 from duckipw.cli.tables import say
 from duckipw.cli.terminal import note, working
 from duckipw.demo import COVARIATES, OUTCOMES, TABLE, TREATMENT, create_campaign, holds_campaign, true_effects
-from duckipw.duck.connections import transaction
+from duckipw.engines.duckdb.connections import transaction
 from duckipw.errors import InputError, IpwError
 from duckipw.results import Fit
 

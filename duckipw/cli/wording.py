@@ -3,8 +3,8 @@
 import re
 import shlex
 
-from duckipw.calls import ARGUMENTS
 from duckipw.cli.options import FIT_OPTIONS, SELECT_OPTIONS, flag
+from duckipw.spec.calls import ARGUMENTS
 
 # Control characters, and the marks that reorder text on the screen.
 UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckipw import inventory
-from duckipw.duck.results import DuckFit
+from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError, StaleError, StorageError, did_you_mean
 from duckipw.jobs import freshness
 from duckipw.results import Fit

@@ -1,8 +1,8 @@
 """Staleness that the macros' own check does not see."""
 
-from duckipw.duck import copies
-from duckipw.duck.connections import translated
-from duckipw.duck.results import DuckFit
+from duckipw.engines.duckdb import copies
+from duckipw.engines.duckdb.connections import translated
+from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import StaleError
 from duckipw.quoting import identifier
 from duckipw.results import Fit

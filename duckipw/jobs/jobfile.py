@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from duckipw.errors import InputError, did_you_mean
-from duckipw.request import Request, make_request
+from duckipw.spec.request import Request, make_request
 
 FIT_KEYS = ("table", *(field.name for field in fields(Request)))
 # A Parquet file, or the first argument of read_csv('...') and its like.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import duckdb
 
 from duckipw import api, inventory
-from duckipw.duck import finding
-from duckipw.duck.connections import connected, create_database, transaction
-from duckipw.duck.results import DuckFit
-from duckipw.engine import Progress
+from duckipw.engines.base import Progress
+from duckipw.engines.duckdb import finding
+from duckipw.engines.duckdb.connections import connected, create_database, transaction
+from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError, IpwError, StaleError
 from duckipw.jobs import freshness
 from duckipw.jobs.jobfile import Job, WantedFit, read_job

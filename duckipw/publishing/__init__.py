@@ -12,8 +12,8 @@ from typing import Any
 import duckdb
 
 from duckipw import __version__, inventory
-from duckipw.duck.connections import transaction
-from duckipw.duck.results import DuckFit
+from duckipw.engines.duckdb.connections import transaction
+from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError
 from duckipw.publishing.destinations import rebuilt
 from duckipw.publishing.gathering import Rows, gather

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock, Timeout
 
-from duckipw.duck.connections import create_database, translated
+from duckipw.engines.duckdb.connections import create_database, translated
 from duckipw.errors import InputError, StorageError
 from duckipw.publishing.schema import FORMAT_VERSION, TABLES, VIEWS
 from duckipw.quoting import literal, path_literal

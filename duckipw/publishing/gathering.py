@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from duckipw import inventory, limits
-from duckipw.calls import ARGUMENTS, MACROS
 from duckipw.errors import InputError, did_you_mean
 from duckipw.results import Fit
+from duckipw.spec.calls import ARGUMENTS, MACROS
 
 Rows = dict[str, list[dict[str, Any]]]  # by table
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from duckipw.calls import ARGUMENTS, MACROS
 from duckipw.errors import InputError, IpwError, StaleError, StorageError, did_you_mean, one_of
-from duckipw.estimands import ESTIMANDS
 from duckipw.results import Fit
+from duckipw.spec.calls import ARGUMENTS, MACROS
+from duckipw.spec.estimands import ESTIMANDS
 
 Row = dict[str, Any]
 ACCEPTED = (*MACROS["att"].options, "estimand", "denominator")

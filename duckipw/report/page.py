@@ -10,8 +10,8 @@ from minijinja import Environment
 
 from duckipw.report import tables, wording
 from duckipw.report.findings import Findings, Row, attempt, grouped
-from duckipw.request import Request
 from duckipw.results import Fit
+from duckipw.spec.request import Request
 
 MOST_ANSWERS = 3
 MOST_NOTEBOOK_ROWS = 10

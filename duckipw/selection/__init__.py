@@ -6,23 +6,23 @@ from typing import Any
 
 import duckdb
 
-from duckipw import columns
 from duckipw.api import Names
-from duckipw.binding.treatment import read_arms
-from duckipw.columns import Column
-from duckipw.duck.arrow import copy_rows
-from duckipw.duck.catalog import require_table
-from duckipw.duck.connections import connected
-from duckipw.duck.engine import DuckEngine
-from duckipw.engine import Engine, Progress
+from duckipw.engines.base import Engine, Progress
+from duckipw.engines.duckdb.arrow import copy_rows
+from duckipw.engines.duckdb.catalog import require_table
+from duckipw.engines.duckdb.connections import connected
+from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.errors import InputError
+from duckipw.frame.treatment import read_arms
 from duckipw.quoting import literal
-from duckipw.request import Request, make_request
 from duckipw.selection.candidates import Candidate, list_candidates, profile
 from duckipw.selection.merging import merge
 from duckipw.selection.ranking import Rows, rank
 from duckipw.selection.result import Selection
 from duckipw.selection.trial import try_out
+from duckipw.spec import columns
+from duckipw.spec.columns import Column
+from duckipw.spec.request import Request, make_request
 
 SAMPLED_ROWS_PER_ARM = 50_000
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 import duckdb
 
-from duckipw import columns, limits
-from duckipw.binding.covariates import read_covariates
-from duckipw.binding.profile import IDENTIFIER_NAME
-from duckipw.columns import Column
-from duckipw.engine import Engine
+from duckipw import limits
+from duckipw.engines.base import Engine
+from duckipw.frame.covariates import read_covariates
+from duckipw.frame.profile import IDENTIFIER_NAME
 from duckipw.quoting import identifier
-from duckipw.request import Request
+from duckipw.spec import columns
+from duckipw.spec.columns import Column
+from duckipw.spec.request import Request
 
 MAX_CODES = 100  # a number named like a key is a category up to this many values, and an identifier past it
 

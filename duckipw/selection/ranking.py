@@ -8,7 +8,7 @@ import duckdb
 from minijinja import Environment
 from scipy.special import fdtrc
 
-from duckipw.queries.templates import FOLDER
+from duckipw.compile.templates import FOLDER
 from duckipw.quoting import literal
 from duckipw.selection.candidates import Candidate, Explained, check_levels
 

@@ -7,11 +7,11 @@ from typing import Any
 import duckdb
 
 from duckipw import api
-from duckipw.design import Arms
 from duckipw.errors import FitError, InputError
 from duckipw.quoting import identifier, literal
-from duckipw.request import Request
 from duckipw.selection.candidates import Candidate
+from duckipw.spec.design import Arms
+from duckipw.spec.request import Request
 
 MAX_REVISIONS = 2
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from duckipw.design import Design
 from duckipw.methods import Method
+from duckipw.spec.design import Design
 
 
 class Note(IntEnum):

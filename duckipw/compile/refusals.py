@@ -1,0 +1,131 @@
+"""The calls that a fit refuses, as DuckDB expressions over a call's arguments: (condition, message)."""
+
+from collections.abc import Mapping
+
+from duckipw import limits
+from duckipw.quoting import literal
+from duckipw.spec.calls import ARGUMENTS
+from duckipw.spec.model import Model
+
+GAMMAS = "TRY_CAST(CASE gamma WHEN '' THEN '[1, 1.1, 1.25, 1.5, 2, 3, 5]' ELSE gamma END AS DOUBLE[])"
+
+
+def outcome_list(model: Model) -> str:
+    names = literal([column.name for column in model.roles.outcomes])
+    return f"CASE outcome WHEN '' THEN {names} ELSE CAST(outcome AS VARCHAR[]) END"
+
+
+def estimator(model: Model) -> str:
+    """Learned scores default to AIPW, except in a placebo check on a column that the fit did not model."""
+    if not model.request.learned:
+        return "estimator"
+    return (
+        "CASE WHEN estimator <> '' THEN estimator "
+        f"WHEN kind = 'placebo' AND NOT {_is_modelled(model)} THEN 'ipw' ELSE 'aipw' END"
+    )
+
+
+def _lowered_outcomes(model: Model) -> str:
+    return f"list_transform({outcome_list(model)}, lambda item: lower(item))"
+
+
+def _is_modelled(model: Model) -> str:
+    """Whether the fit has a model of each column that the call reads."""
+    modelled = [column.name.lower() for column in model.modelled_outcomes]
+    return f"list_has_all({literal([*modelled, ''])}, list_append({_lowered_outcomes(model)}, lower(per)))"
+
+
+def refusals_of(model: Model, flags: Mapping[str, str]) -> list[tuple[str, str]]:
+    invalid = [(test, f"concat({literal(f'{name} must {text}; got ')}, {name}, '.')") for test, name, text in _values()]
+    return invalid + [(test, literal(text)) for test, text in _combinations(model, flags) if isinstance(test, str)]
+
+
+def _values() -> list[tuple[str, str, str]]:
+    checks = [
+        (
+            "(TRY_CAST(level AS DOUBLE) BETWEEN 1e-9 AND 1 - 1e-15) IS NOT TRUE",
+            "level",
+            "lie between 0 and 1, as 0.95 does",
+        ),
+        (
+            f"list_bool_and(list_transform({GAMMAS}, lambda g: (g BETWEEN 1 AND 1e6) IS TRUE)) IS NOT TRUE",
+            "gamma",
+            "be a number, or a list of numbers, from 1 to 1,000,000",
+        ),
+        ("covariates = '[]'", "covariates", "name a column"),
+    ]
+    for name, argument in ARGUMENTS.items():
+        if argument.choices:
+            accepted = (*argument.choices, "main" if name == "estimand" else "")
+            checks.append((f"{name} NOT IN {accepted}", name, f"be one of {', '.join(argument.choices)}"))
+        if argument.whole_range:
+            low, high = argument.whole_range
+            test = rf"regexp_matches({name}, '^-?\d+(\.0*)?$') AND TRY_CAST({name} AS BIGINT) BETWEEN {low} AND {high}"
+            checks.append((f"({test}) IS NOT TRUE", name, f"be a whole number from {low:,} to {high:,}"))
+    return checks
+
+
+def _combinations(model: Model, flags: Mapping[str, str]) -> list[tuple[str | bool | None, str]]:
+    """A condition that is not text cannot arise for this fit."""
+    request, roles, outcomes = model.request, model.roles, outcome_list(model)
+    modelled = [column.name.lower() for column in model.modelled_outcomes]
+    adjusted = [column.name.lower() for column in (roles.treatment, *roles.covariates)]
+    return [
+        ("kind = 'placebo' AND outcome = ''", "Name a column from before the treatment: outcome := 'a_column'."),
+        ("kind = 'heterogeneity' AND segment = ''", "Name the segments to compare: segment := 'a_column'."),
+        (
+            "kind = 'sensitivity' AND estimand IN ('ato', 'atm')",
+            "A hidden confounder would change whom the ATO and ATM are for, so they have no bounds. Ask for the "
+            "ATT, ATE or ATU.",
+        ),
+        (
+            f"({flags['reads_outcomes']}) AND len({outcomes}) = 0",
+            "No outcome is named, in the fit or the call. Pass outcome := 'a_column'.",
+        ),
+        (f"len({outcomes}) > {limits.MAX_OUTCOMES}", f"The limit is {limits.MAX_OUTCOMES} outcomes in one call."),
+        (
+            f"list_has_any({_lowered_outcomes(model)}, {literal(adjusted)})",
+            "The outcome is the treatment or one of the covariates, so its effect means nothing. Name another "
+            "outcome, or refit without that covariate.",
+        ),
+        (
+            f"lower(segment) = {literal(adjusted[0])}",
+            "segment is the treatment, so no segment would have both arms. Name another column.",
+        ),
+        (
+            request.balancing and f"estimand NOT IN ('main', '{model.default_estimand.lower()}')",
+            f"This fit was balanced for the {model.default_estimand} only. Refit with the estimand that you want, "
+            "under another name to keep both.",
+        ),
+        (
+            not request.parametric and "se = 'sandwich'",
+            "se := 'sandwich' needs a parametric model, and these scores were "
+            f"{'supplied' if request.score else 'learned'}. Leave se out.",
+        ),
+        (
+            f"{estimator(model)} = 'aipw' AND {flags['estimates']} AND NOT {_is_modelled(model)}",
+            f"estimator := 'aipw'{', the default for learned scores,' if request.learned else ''} needs a model "
+            f"of each outcome and of per; this fit has {', '.join(modelled) or 'none'}. Refit with outcome and "
+            "outcome_model, or pass estimator := 'ipw'.",
+        ),
+        (
+            request.censored and "missing_outcome <> 'weight'",
+            "This fit weights for missing outcomes. Leave missing_outcome out, or refit without it.",
+        ),
+        (
+            not request.censored and "missing_outcome = 'weight'",
+            "Censoring weights are set at fit time. Refit with missing_outcome='weight'.",
+        ),
+        (
+            request.missing_outcome and f"{flags['aipw']} AND missing_outcome <> '{request.missing_outcome}'",
+            f"The outcome model was fitted with missing_outcome={request.missing_outcome!r}. Keep to it, or refit.",
+        ),
+        (
+            model.method.arms > 2 and "kind = 'weights' AND estimand = 'att'",
+            "With three arms or more the ATT has one set of weights for each treated arm. Ask for another estimand.",
+        ),
+        (
+            not roles.by and "across_groups = 'true'",
+            "across_groups pools the groups of a fit made with by, and this fit has none.",
+        ),
+    ]

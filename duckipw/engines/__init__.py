@@ -1,0 +1,1 @@
+"""The databases that hold fits and run their queries."""

@@ -1,0 +1,84 @@
+"""The operations that every engine provides."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+    from duckipw.spec.model import Model
+
+Result = TypeVar("Result")
+Progress = Callable[[str, int, int], None]  # the stage, rows done, rows in all (0 if unknown)
+
+
+class Texts(NamedTuple):
+    """A column of text: the values, or with `picks`, those at these indexes."""
+
+    values: Sequence[str | None]
+    picks: np.ndarray | None = None
+
+
+Columns = Mapping[str, "np.ndarray | Texts"]  # a matrix makes a column of lists
+
+
+class Dialect(Protocol):
+    """The few things in which engines need different SQL, beyond its translation."""
+
+    prints_with_sums: bool  # whether a fit's fingerprint is quicker in the scan for balance than in one of its own
+    replicate_lanes: int  # the branches that a bootstrap is split into, for threads to share
+    hash_may_change: bool  # from one version of the engine to the next
+
+    def row_id(self, columns: Sequence[str]) -> str | None:
+        """A number that tells the rows of a table with these columns apart, if the engine has one."""
+
+    def level_index(self, value: str, levels: Sequence[str]) -> str:
+        """The position from 0 of text `value` in `levels`, or NULL."""
+
+
+def in_block_sample(row_id: str, share: float | str) -> str:
+    """Keeps this share (a number, or SQL) of the blocks of rows, so that the scan can skip the rest.
+
+    Steps of the golden ratio spread the blocks evenly over the table, which may well be sorted.
+    """
+    blocks = f"65536 * {share}" if isinstance(share, str) else math.ceil(65_536 * share)
+    return f"((({row_id} >> 11) * 40503) & 65535) < {blocks}"
+
+
+class Engine(Protocol):
+    """One fit's access to its table, and to the side tables that hold its model."""
+
+    table: str  # as SQL
+    token: str  # unique to this fit
+    dialect: Dialect
+    distributed: bool  # whether even a single group must be gathered to come whole
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        """The whole result of a small query."""
+
+    def columns(self, sql: str) -> dict[str, str]:
+        """The names and DuckDB types of a query's columns."""
+
+    def map_batches(
+        self, sql: str, work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], by_group: bool = False
+    ) -> list[Result]:
+        """Run `work` where the rows are. With `by_group`, each group_id comes whole, in one run."""
+
+    def side(self, name: str, token: str | None = None) -> str:
+        """A side table of this fit, or of an earlier one, as SQL."""
+
+    def save_query(self, name: str, sql: str) -> None:
+        """Create a side table from a query."""
+
+    def save_columns(self, name: str, columns: Columns) -> None:
+        """Create or replace a side table from arrays."""
+
+    def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
+        """Set DOUBLE columns of the table, adding them if need be; with `joined`, on matching rows only."""
+
+    def install(self, model: Model) -> dict[str, str]:
+        """Make the model's templates available, and return the SQL of those in `templates.FIT_QUERIES`."""

@@ -1,0 +1,86 @@
+"""A fit's access to a DuckDB table."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from duckipw.compile import macros
+from duckipw.engines.base import Columns, Dialect, Result
+from duckipw.engines.duckdb import alterations
+from duckipw.engines.duckdb.arrow import as_array, save_table
+from duckipw.engines.duckdb.catalog import TableName, side_table
+from duckipw.quoting import identifier, literal
+from duckipw.spec.model import Model
+
+BATCH_ROWS = 16_384
+
+
+class DuckDialect:
+    prints_with_sums = True
+    replicate_lanes = 4
+    hash_may_change = True
+
+    def row_id(self, columns: Sequence[str]) -> str | None:
+        return None if "rowid" in map(str.lower, columns) else "rowid"
+
+    def level_index(self, value: str, levels: Sequence[str]) -> str:
+        if any("\0" in level for level in levels) or not levels:  # not to be had in an ENUM
+            return f"(list_position(CAST({literal(list(levels))} AS VARCHAR[]), {value}) - 1)"
+        return f"CAST(enum_code(TRY_CAST({value} AS ENUM({', '.join(map(literal, levels))}))) AS INTEGER)"
+
+
+class DuckEngine:
+    distributed = False
+
+    def __init__(self, con: duckdb.DuckDBPyConnection, name: TableName) -> None:
+        self.con, self.name, self.table = con, name, name.sql
+        self.token = secrets.token_hex(6)
+        self.dialect: Dialect = DuckDialect()
+        self.alterations = alterations.Alterations()  # put off until the first write, so that a refusal changes nothing
+        self.has_written = False  # to anything but new side tables
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.con.execute(sql).fetchall()
+
+    def columns(self, sql: str) -> dict[str, str]:
+        relation = self.con.sql(sql)
+        return dict(zip(relation.columns, map(str, relation.types), strict=True))
+
+    def map_batches(
+        self, sql: str, work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], by_group: bool = False
+    ) -> list[Result]:
+        with self.con.sql(sql + (" ORDER BY group_id" if by_group else "")).to_arrow_reader(BATCH_ROWS) as reader:
+            return list(work(iter(reader)))
+
+    def side(self, name: str, token: str | None = None) -> str:
+        return f"{identifier(self.name.catalog)}.{side_table(token or self.token, name)}"
+
+    def save_query(self, name: str, sql: str) -> None:
+        self.rows(f"CREATE OR REPLACE TABLE {self.side(name)} AS {sql}")
+
+    def save_columns(self, name: str, columns: Columns) -> None:
+        save_table(self.con, self.side(name), pa.table({key: as_array(values) for key, values in columns.items()}))
+
+    def alter_table(self) -> None:
+        self.has_written = True
+        if self.alterations.added or self.alterations.dropped:
+            alterations.apply(self.con, self.name, self.alterations)
+            self.alterations = alterations.Alterations()
+
+    def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
+        if not values:
+            return
+        self.alter_table()
+        # Not ALTER ... USING: a crash after it leaves a log that DuckDB cannot replay.
+        assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in values.items())
+        self.rows(f"UPDATE {self.table} SET {assignments}" + (f" FROM {joined} WHERE {on}" if joined else ""))
+
+    def install(self, model: Model) -> dict[str, str]:
+        self.has_written = True
+        self.rows(macros.create_router(model, self.name, self.dialect))
+        return dict(self.rows(macros.fit_queries(self.name, model.request.name)))

@@ -1,0 +1,69 @@
+"""The object that `fit` and `load` return for a DuckDB database."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+
+from duckipw.engines.duckdb.catalog import current_database
+from duckipw.engines.duckdb.connections import open_for_reading, translated
+from duckipw.engines.duckdb.registry import StoredFit
+from duckipw.quoting import identifier, literal
+from duckipw.results import Fit
+from duckipw.spec import columns
+from duckipw.spec.calls import MACROS
+
+
+class DuckFit(Fit):
+    """Given a path, it holds the file open only as long as one of its relations lives."""
+
+    def __init__(self, database: Any, stored: StoredFit) -> None:
+        table = stored.table
+        parts = [table.name] if table.schema == "main" else [table.schema, table.name]
+        if isinstance(database, duckdb.DuckDBPyConnection):
+            parts = parts if current_database(database) == table.catalog else [table.catalog, table.schema, table.name]
+        plain = ".".join(part if part.isidentifier() else identifier(part) for part in parts)
+        super().__init__(plain, stored.name, stored.record["request"], stored.record["arms"])
+        self.database, self.stored = database, stored
+
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        return (
+            self.database if isinstance(self.database, duckdb.DuckDBPyConnection) else open_for_reading(self.database)
+        )
+
+    def _statement(self, macro: str, arguments: Mapping[str, Any]) -> str:
+        table = self.stored.table
+        return f"SELECT * FROM {identifier(table.catalog, 'main')}.{self._call(macro, table.sql, arguments)}"
+
+    @contextmanager
+    def _explained(self, arguments: Mapping[str, Any]) -> Iterator[None]:
+        """As our errors; and for an unknown column, with the nearest name."""
+        with translated():
+            try:
+                yield
+            except duckdb.BinderException:
+                types = dict.fromkeys(self.connection().sql(f"FROM {self.stored.table.sql}").columns, "")
+                for role in ("outcome", "per", "segment", "covariates"):
+                    names = arguments.get(role, ())
+                    for name in names if isinstance(names, list | tuple) else [names]:
+                        columns.require(types, str(name), role.removesuffix("s"))
+                raise
+
+    def _relation(self, macro: str, arguments: Mapping[str, Any]) -> duckdb.DuckDBPyRelation:
+        with self._explained(arguments):
+            return self.connection().sql(self._statement(macro, arguments))
+
+    def _rows(self, macro: str, arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
+        with self._explained(arguments):
+            result = self.connection().execute(self._statement(macro, arguments))
+            names = [column[0] for column in result.description]
+            return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str:
+        from duckipw.compile import macros
+
+        named = {"estimand": MACROS[macro].estimand, **arguments}
+        with translated():
+            call = macros.router_call(self.stored.table, self.name, literal(MACROS[macro].kind), named)
+            return str(self.connection().execute(f"SELECT {call}").fetchall()[0][0])

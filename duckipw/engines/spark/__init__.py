@@ -1,0 +1,5 @@
+"""Fits on Apache Spark. Imported only when it is given a SparkSession."""
+
+from duckipw.engines.spark.store import drop, fit, load
+
+__all__ = ["drop", "fit", "load"]

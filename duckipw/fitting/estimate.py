@@ -1,0 +1,131 @@
+"""Fit a bound model: judge each group, solve, trim and solve again, and write the scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from duckipw import limits
+from duckipw.engines.base import Engine, Progress
+from duckipw.errors import FitError
+from duckipw.fitting.passes import solve_groups
+from duckipw.fitting.scores import normalised, probability_values, write_solutions, write_values
+from duckipw.fitting.stream import Stream
+from duckipw.fitting.tasks import Key, Task, tasks_of
+from duckipw.formula import Sql
+from duckipw.quoting import literal
+from duckipw.solver.problem import Failure, Solution
+from duckipw.spec.model import CENSORING, PROPENSITY, Model
+
+
+@dataclass
+class Estimates:
+    solutions: dict[Key, Solution] = field(default_factory=dict)
+    failures: dict[int, tuple[str, str]] = field(default_factory=dict)  # by group: status, message
+
+
+def estimate(engine: Engine, model: Model, groups: Sequence[int], progress: Progress) -> Estimates:
+    """Fit these groups and write their rows' columns. Other groups' rows are left alone."""
+    request, tasks, found = model.request, tasks_of(model), Estimates()
+    stream = Stream(engine, model)
+    learns_outcomes = request.outcome_model is not None and not request.parametric_outcomes
+    if request.learned or learns_outcomes:
+        write_values(stream, dict.fromkeys(model.owned_stems), groups)  # learners write only the rows they predict
+    if request.trim:
+        _fit(stream, {k: task for k, task in tasks.items() if k == PROPENSITY}, groups, found, progress)
+        stream = Stream(engine, model, _within_trim(model))
+        # The refit overwrites the scores that chose its rows, so from here a score's presence chooses them.
+        write_values(stream, {"score": Sql(model.read("score"))}, groups)
+        stream = Stream(engine, model, f"{model.read('score')} IS NOT NULL")
+    counts = _fit(stream, tasks, groups, found, progress)
+    if learns_outcomes:
+        _learn(stream, counts, groups, False, found, progress)
+    if found.failures:
+        write_values(stream, dict.fromkeys(model.owned_stems), list(found.failures))
+    found.solutions = {key: solution for key, solution in found.solutions.items() if key[0] not in found.failures}
+    return found
+
+
+def _within_trim(model: Model) -> str:
+    """Judged on every arm's probability, so that a row's own arm plays no part in whether it stays."""
+    low, high = map(literal, model.request.trim or ())
+    if model.score_says_all:
+        return f"{model.read('score')} BETWEEN {low} AND {high}"
+    shares = normalised(model, [Sql(model.read(f"arm_{arm}")) for arm in range(model.method.arms)])
+    return " AND ".join(f"{share} BETWEEN {low} AND {high}" for share in (shares[1:] if len(shares) == 2 else shares))
+
+
+def _fit(
+    stream: Stream, tasks: dict[int, Task], groups: Sequence[int], found: Estimates, progress: Progress
+) -> np.ndarray:
+    model, census = stream.model, stream.census()
+    counts = census.counts
+    for group in groups:
+        if group not in found.failures and (cause := _too_few(model, counts[group], bool(tasks), stream.is_trimmed)):
+            found.failures[group] = ("too_few_rows", cause)
+    if model.request.learned:
+        _learn(stream, counts, groups, True, found, progress)
+    elif model.roles.score and "score" in model.owned_stems:
+        score = Sql(model.roles.score.as_number)
+        write_values(stream, probability_values(model, [1 - score, score]), groups)
+
+    with threadpool_limits(1, "blas"):  # its threads would fight the engine's
+        results = solve_groups(stream, tasks, [g for g in groups if g not in found.failures], census, progress)
+    for (group, model_id), result in results.items():
+        if isinstance(result, Failure):
+            found.failures[group] = _explain(model, model_id, result)
+            if not model.roles.by:
+                raise FitError(found.failures[group][1])
+        elif result.is_perfect and model.roles.by and model_id == PROPENSITY and not model.request.balancing:
+            found.failures[group] = _explain_separation(model, result)  # or it would spoil the total across groups
+        else:
+            found.solutions[group, model_id] = result
+    if tasks:
+        progress("Writing scores", 0, 0)
+        write_solutions(stream, tasks, found.solutions, groups)
+    return counts
+
+
+def _learn(
+    stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: bool, found: Estimates, progress: Progress
+) -> None:
+    from duckipw.fitting.learners import learn
+
+    if fittable := [group for group in groups if group not in found.failures]:
+        for group in learn(stream, counts, fittable, scores, progress):
+            cause = "An arm has too few rows or clusters to leave a fold out. Use a parametric model, or more rows."
+            found.failures[group] = ("too_few_rows", cause)
+
+
+def _too_few(model: Model, counts: np.ndarray, has_coefficients: bool, trimmed: bool) -> str | None:
+    left = " after trimming" if trimmed else ""
+    if counts.min() < limits.MIN_ARM_ROWS:
+        return (
+            f"The arm {model.arms.labels[counts.argmin()]!r} has {counts.min()} rows{left}, and each needs at "
+            f"least {limits.MIN_ARM_ROWS}. Add rows, or pool this group with another."
+        )
+    covariates = len(model.design.numeric) + len(model.design.categories)
+    if has_coefficients and counts.sum() < limits.MIN_ROWS_PER_COEFFICIENT * (covariates + 1):
+        return f"{counts.sum()} rows{left} are too few for {covariates} covariates. Use fewer, or add rows."
+    return None
+
+
+def _explain_separation(model: Model, solution: Solution) -> tuple[str, str]:
+    terms = model.design.terms
+    sizes = np.abs(solution.coefficients).max(axis=0) * [term.spread for term in terms]
+    return "no_overlap", (
+        f"The rows have no counterpart in the other arm: the arms are separated, most of all by "
+        f"{terms[1 + int(sizes[1:].argmax())].covariate}. Use fewer covariates, or pool this group with another."
+    )
+
+
+def _explain(model: Model, model_id: int, failure: Failure) -> tuple[str, str]:
+    term = model.design.terms[failure.term].name
+    if model_id == PROPENSITY and model.request.balancing:
+        return "no_overlap", (
+            f"Exact balance is impossible: the arms lack overlap on {term}. Pool its levels or leave out the rows "
+            "that have no counterpart, or use method='logit' and the ATO."
+        )
+    which = {PROPENSITY: "propensity", CENSORING: "censoring"}.get(model_id, "outcome")
+    return "failed", f"The {which} model did not converge, least of all on {term}. Transform it, or leave it out."

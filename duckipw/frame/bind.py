@@ -1,0 +1,142 @@
+"""Bind a request to its table, and refuse what cannot be fitted before anything is written."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from duckipw import limits
+from duckipw.engines.base import Engine
+from duckipw.errors import InputError, listing
+from duckipw.frame.covariates import Covariates, read_covariates
+from duckipw.frame.profile import Profiler
+from duckipw.frame.terms import build_design
+from duckipw.frame.treatment import read_arms
+from duckipw.frame.values import check_values
+from duckipw.spec import columns
+from duckipw.spec.columns import Column
+from duckipw.spec.model import Model, Roles, written_name
+from duckipw.spec.request import Request
+
+RESERVED_PREFIX = "_ipw_"
+
+
+def read_roles(engine: Engine, request: Request) -> tuple[Roles, Covariates, list[str]]:
+    """The columns in each role, the covariates, and the names of all columns."""
+    types = engine.columns(f"SELECT * FROM {engine.table}")
+    for name in types:
+        if name.lower().startswith(RESERVED_PREFIX):
+            raise InputError(
+                f"The column {name!r} starts with {RESERVED_PREFIX}, as duckipw's own names do. Rename it."
+            )
+    covariates = read_covariates(engine, types, request)
+    roles = _roles(types, request, covariates.reads)
+    _check_roles(roles, request)
+    return roles, covariates, list(types)
+
+
+def bind(engine: Engine, request: Request) -> Model:
+    roles, covariates, names = read_roles(engine, request)
+    arms = read_arms(engine, roles.treatment, request)
+    if roles.score and len(arms.labels) > 2:
+        raise InputError("score supplies the probability of one arm, so it needs two arms. Leave it out.")
+    row_id = engine.dialect.row_id(names)
+    design = build_design(Profiler(engine, arms.rows, row_id), covariates, arms if request.censored else None)
+    model = Model(request, roles, arms, design, engine.token, row_id)
+    check_values(engine, model)
+    _check_key(engine, model)
+    groups, has_null_group = _save_groups(engine, roles)
+    model = replace(model, groups=groups, has_null_group=has_null_group, clusters=_count_clusters(engine, roles))
+    coefficients = len(design.terms) * model.method.blocks
+    if request.parametric and model.groups * coefficients**2 > limits.MAX_STORED_CELLS:
+        raise InputError(
+            f"{model.groups:,} models of {coefficients:,} coefficients pass the limit of "
+            f"{limits.MAX_STORED_CELLS:,} on models x coefficients squared. Pool levels, or use fewer groups or arms."
+        )
+    return model
+
+
+def _roles(types: Mapping[str, str], request: Request, covariates: tuple[str, ...]) -> Roles:
+    def several(names: tuple[str, ...], role: str) -> tuple[Column, ...]:
+        return tuple(dict.fromkeys(columns.require(types, name, role) for name in names))
+
+    def optional(name: str | None, role: str) -> Column | None:
+        return columns.require(types, name, role) if name else None
+
+    return Roles(
+        treatment=columns.require(types, request.treatment, "treatment"),
+        outcomes=several(request.outcome, "outcome"),
+        by=several(request.by, "by column"),
+        key=several(request.key, "key"),
+        cluster=several(request.cluster, "cluster"),
+        sample_weight=optional(request.sample_weight, "sample_weight"),
+        score=optional(request.score, "score"),
+        covariates=several(covariates, "covariate"),
+    )
+
+
+def _check_roles(roles: Roles, request: Request) -> None:
+    for role, used in (("outcome", roles.outcomes), ("sample_weight", [roles.sample_weight]), ("score", [roles.score])):
+        for column in used:
+            if column and not column.is_number:
+                raise InputError(f"The {role} {column.name!r} is {column.type}. Use a numeric or boolean column.")
+    treatment, lone_key = [roles.treatment], roles.key if len(roles.key) == 1 else ()
+    clashes: list[tuple[Sequence[Column], Sequence[Column], str]] = [
+        (treatment, roles.covariates, "The treatment {} is among the covariates. Leave it out of them."),
+        (roles.outcomes, roles.covariates, "The outcome {} is among the covariates, hiding its effect. Leave it out."),
+        (roles.outcomes, treatment, "{} is both the treatment and an outcome. Name another outcome."),
+        ([*treatment, *roles.outcomes], roles.by, "{} cannot also define the groups. Leave it out of by."),
+        (lone_key, roles.covariates, "The key {} is an identifier. Leave it out of the covariates."),
+    ]
+    for these, those, message in clashes:
+        for column in these:
+            if column in those:
+                raise InputError(message.format(repr(column.name)))
+    score = written_name("score", request)
+    for column in roles.inputs:
+        if column.name.lower() == score.lower() and (column != roles.score or request.trim or request.clip):
+            raise InputError(f"The fit would both read and rewrite {score!r}. Pass name, to write another column.")
+
+
+def _check_key(engine: Engine, model: Model) -> None:
+    roles = model.roles
+    if not roles.key or roles.cluster:
+        return
+    identity = ", ".join(column.sql for column in roles.by + roles.key)
+    repeated = engine.rows(
+        f"""SELECT count(*), CAST({roles.key[0].sql} AS VARCHAR) FROM {engine.table}
+        GROUP BY {identity} HAVING count(*) > 1 LIMIT 1"""
+    )
+    for count, value in repeated:
+        names = listing(column.name for column in roles.key)
+        raise InputError(
+            f"The key {names} has duplicate values{' within a group' if roles.by else ''}: {value!r} is in "
+            f"{count:,} rows. If one customer has several rows, pass it as cluster instead."
+        )
+
+
+def _save_groups(engine: Engine, roles: Roles) -> tuple[int, bool]:
+    """How many there are, and whether any has a NULL value."""
+    if not roles.by:
+        return 1, False
+    keys = ", ".join(f"by_{k}" for k in range(len(roles.by)))
+    values = ", ".join(f"{column.sql} AS by_{k}" for k, column in enumerate(roles.by))
+    engine.save_query(
+        "groups",
+        f"""SELECT CAST(row_number() OVER (ORDER BY {keys}) - 1 AS INTEGER) AS group_id, * FROM (
+            SELECT {keys}, count(*) AS n_rows FROM (SELECT {values} FROM {engine.table}) GROUP BY {keys}
+            LIMIT {limits.MAX_GROUPS + 1})""",
+    )
+    has_null = " OR ".join(f"by_{k} IS NULL" for k in range(len(roles.by)))
+    ((count, nulls),) = engine.rows(f"SELECT count(*), count_if({has_null}) FROM {engine.side('groups')}")
+    if count > limits.MAX_GROUPS:
+        raise InputError(
+            f"by={listing(column.name for column in roles.by)} makes more groups than the limit of "
+            f"{limits.MAX_GROUPS:,}. Use a coarser column, or split the table."
+        )
+    return int(count), bool(nulls)
+
+
+def _count_clusters(engine: Engine, roles: Roles) -> int:
+    if not roles.cluster:
+        return 0
+    identity = ", ".join(column.sql for column in roles.cluster)
+    return int(engine.rows(f"SELECT count(*) FROM (SELECT DISTINCT {identity} FROM {engine.table})")[0][0])

@@ -1,0 +1,127 @@
+"""What each entry of `covariates` means: a column, a SQL expression, spline(...) or interact(...)."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from duckipw import limits
+from duckipw.engines.base import Engine
+from duckipw.errors import InputError, did_you_mean
+from duckipw.quoting import literal
+from duckipw.spec import columns
+from duckipw.spec.columns import Column
+from duckipw.spec.request import Request
+
+DEFAULT_SPLINE_TERMS = 5
+SHORTHAND = re.compile(r"\s*(spline|interact)\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
+NEARLY_EQUAL = ("a", "A", "\u00e1", "a\u0301")
+
+
+@dataclass(frozen=True)
+class Covariate:
+    column: Column
+    categorical: bool
+    spline_terms: int = 1
+
+
+@dataclass(frozen=True)
+class Covariates:
+    main: tuple[Covariate, ...]
+    interactions: tuple[tuple[str, str], ...]  # names of main covariates
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for covariate in self.main for name in covariate.column.reads))
+
+
+def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) -> Covariates:
+    categorical = {_column(engine, types, name).name for name in request.categorical}
+    main: dict[str, Covariate] = {}
+    interactions: dict[tuple[str, str], None] = {}
+
+    def add(entry: str) -> str:
+        if _shorthand(types, entry):
+            raise InputError(f"{entry} cannot stand inside spline or interact. List it as a covariate of its own.")
+        column = _column(engine, types, entry)
+        if not (column.is_number or column.is_temporal or column.is_text):
+            raise InputError(
+                f"The covariate {column.name!r} is {column.type}, which is neither a number, a date nor "
+                "text. Use an expression that takes one value out of it."
+            )
+        main.setdefault(column.name, Covariate(column, column.is_text or column.name in categorical))
+        return column.name
+
+    for entry in request.covariates:
+        shorthand = _shorthand(types, entry)
+        if not shorthand:
+            add(entry)
+            continue
+        arguments = split_list(shorthand[2])
+        if shorthand[1].lower() == "spline":
+            terms = _spline_terms(entry, arguments)
+            name = add(arguments[0])
+            if main[name].categorical:
+                raise InputError(f"{entry} needs a numeric covariate, and {name!r} is a category. Use it plain.")
+            main[name] = replace(main[name], spline_terms=terms)
+        elif len(arguments) == 2:
+            interactions[add(arguments[0]), add(arguments[1])] = None
+        else:
+            raise InputError(f"{entry} must name two covariates, as in interact(age, region).")
+    if unused := sorted(categorical - set(main)):
+        raise InputError(
+            f"categorical names {unused[0]!r}, which is not among the covariates. {did_you_mean(unused[0], main)}"
+        )
+    for name in _collated(engine, [covariate.column for covariate in main.values()]):
+        column = main[name].column
+        main[name] = replace(main[name], column=replace(column, sql=f"decode(encode({column.sql}))"))
+    return Covariates(tuple(main.values()), tuple(interactions))
+
+
+def _shorthand(types: Mapping[str, str], entry: str) -> re.Match[str] | None:
+    """A column's name is none, however it looks."""
+    found = SHORTHAND.fullmatch(entry)
+    return None if found and columns.lookup(types, entry) else found
+
+
+def _collated(engine: Engine, candidates: list[Column]) -> list[str]:
+    """Text under a collation, which DISTINCT would follow and the look-up of a row's level would not."""
+    texts = [column for column in candidates if column.type == "VARCHAR"]
+    if not texts:
+        return []
+    values = ", ".join(f"{column.sql} AS text_{k}" for k, column in enumerate(texts))
+    spellings = "".join(f" UNION ALL SELECT {', '.join([literal(text)] * len(texts))}" for text in NEARLY_EQUAL)
+    counts = ", ".join(f"count_if(text_{k} = 'a' OR text_{k} = {literal(NEARLY_EQUAL[2])})" for k in range(len(texts)))
+    (found,) = engine.rows(f"SELECT {counts} FROM (SELECT {values} FROM {engine.table} WHERE false{spellings})")
+    return [column.name for column, count in zip(texts, found, strict=True) if count > 2]
+
+
+def split_list(text: str) -> list[str]:
+    """Split at the commas that stand outside brackets and quotes."""
+    entries, depth = [""], 0
+    for piece in re.findall(r"""'[^']*'|"[^"]*"|.""", text, re.DOTALL):
+        depth += (piece in "([{") - (piece in ")]}")
+        if piece == "," and not depth:
+            entries.append("")
+        else:
+            entries[-1] += piece
+    return [entry.strip() for entry in entries if entry.strip()]
+
+
+def _spline_terms(entry: str, arguments: list[str]) -> int:
+    if len(arguments) == 1:
+        return DEFAULT_SPLINE_TERMS
+    if len(arguments) == 2 and arguments[1].isdecimal() and 2 <= int(arguments[1]) <= limits.MAX_SPLINE_TERMS:
+        return int(arguments[1])
+    raise InputError(
+        f"{entry} must be spline(column) or spline(column, n), with n from 2 to {limits.MAX_SPLINE_TERMS}."
+    )
+
+
+def _column(engine: Engine, types: Mapping[str, str], entry: str) -> Column:
+    if column := columns.lookup(types, entry):
+        return column
+    reads = columns.columns_read(types, entry)
+    # The line break ends a trailing comment.
+    sql = f"({entry}\n)" if "--" in entry else f"({entry})"
+    (kind,) = engine.columns(f"SELECT {sql} AS value FROM {engine.table}").values()
+    return Column(entry, sql, kind, reads)

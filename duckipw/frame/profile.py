@@ -1,0 +1,159 @@
+"""What the table says about each covariate: a number's centre, scale and gaps; a category's levels."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from duckipw import limits
+from duckipw.engines.base import Engine, in_block_sample
+from duckipw.errors import InputError
+from duckipw.quoting import literal
+from duckipw.spec.columns import Column, nan_as_null
+from duckipw.spec.design import Term
+
+SAMPLE_ROWS = 100_000
+IDENTIFIER_NAME = re.compile(r"(?i:(^|[_ ])(id|key|uuid))$|[a-z]I[Dd]$")
+EXTENT = ["count({x})", "min({x})", "max({x})"]
+
+
+@dataclass(frozen=True)
+class Number:
+    term: Term
+    has_missing: bool
+
+
+class Profiler:
+    def __init__(self, engine: Engine, rows: int, row_id: str | None) -> None:
+        self.engine, self.rows = engine, rows
+        self.is_sampled, self.sampled = bool(row_id) and rows > 2 * SAMPLE_ROWS, engine.table
+        if self.is_sampled:
+            self.sampled += f" WHERE {in_block_sample(str(row_id), SAMPLE_ROWS / rows)}"
+
+    def numbers(self, terms: Sequence[Term], columns: Sequence[Column] = ()) -> list[Number]:
+        """Centre, scale and gaps, in a fixed number of scans. `columns` are the terms' own, if they have any.
+
+        Only what must be exact is read from all rows; a centre or a spread merely conditions the sums.
+        """
+        # Asked of a bare column, an extent comes from the table's statistics, without a scan. A boolean's does
+        # not, and would cost the others theirs.
+        bare = [c.sql if c.is_number else t.value for t, c in zip(terms, columns, strict=False)]
+        values = [{"x": value} for value in bare or [term.value for term in terms]]
+        free = [j for j, column in enumerate(columns) if column.is_stored and column.type != "BOOLEAN"]
+        found: dict[int, tuple] = {}
+        for part in (free, [j for j in range(len(terms)) if j not in free]):
+            found |= zip(part, self._aggregate([values[j] for j in part], EXTENT), strict=True)
+        extents = [(count, float(low or 0), float(high or 0)) for _, (count, low, high) in sorted(found.items())]
+        unclean = [j for j, (_, low, high) in enumerate(extents) if not math.isfinite(high - low)]
+        terms = [replace(t, value=nan_as_null(t.value)) if j in unclean else t for j, t in enumerate(terms)]
+        again = self._aggregate([{"x": terms[j].value} for j in unclean], [*EXTENT, "count_if(isinf({x}))"])
+        for j, (count, low, high, infinite) in zip(unclean, again, strict=True):
+            if infinite:
+                raise InputError(
+                    f"The covariate {terms[j].covariate!r} is infinite in {infinite:,} rows. Correct them, or "
+                    "set them to NULL to treat them as missing."
+                )
+            extents[j] = (count, low or 0.0, high or 0.0)
+
+        whole = {j for j, column in enumerate(columns) if column.is_integer or column.type == "BOOLEAN"}
+        self._refuse_identifiers([(columns[j], *extents[j]) for j in whole if columns[j].is_integer])
+        terms = [_two_valued(term, low, high) for term, (_, low, high) in zip(terms, extents, strict=True)]
+        open_ = [j for j, (_, low, high) in enumerate(extents) if high - low > (j in whole)]
+        for j, term in zip(open_, self._shapes([(terms[j], *extents[j][1:]) for j in open_]), strict=True):
+            terms[j] = term
+        return [Number(term, count < self.rows) for term, (count, *_) in zip(terms, extents, strict=True)]
+
+    def _shapes(self, ranged: Sequence[tuple[Term, float, float]]) -> list[Term]:
+        """Turn the terms that have values between their extremes into continuous ones."""
+        values = [{"x": term.value, "low": literal(low), "high": literal(high)} for term, low, high in ranged]
+        probes = ["count_if({x} > {low} AND {x} < {high})", "avg({x})"]
+        found = self._aggregate(values, probes, self.sampled)
+        # A sample can miss the rare values of a column that is nearly a flag.
+        doubtful = [j for j, (between, _) in enumerate(found) if self.is_sampled and not between]
+        for j, exact in zip(doubtful, self._aggregate([values[j] for j in doubtful], probes), strict=True):
+            found[j] = exact
+        continuous = [j for j, (between, _) in enumerate(found) if between]
+        # Distances are in units of the range, so that no power overflows.
+        distances = [
+            f"({ranged[j][0].value} - {literal(found[j][1])}) / {literal(ranged[j][2] - ranged[j][1])} AS d_{j}"
+            for j in continuous
+        ]
+        moments = ["avg(abs({d}))", "avg({d} * {d})", "avg({d} * {d} * ({d} * {d}))"]
+        scaled = f"(SELECT {', '.join(distances)} FROM {self.sampled})"
+        shapes = self._aggregate([{"d": f"d_{j}"} for j in continuous], moments, scaled)
+        terms = [term for term, *_ in ranged]
+        for j, (deviation, square, fourth) in zip(continuous, shapes, strict=True):
+            # Powers of two scale exactly, and a rounded centre does not depend on the order of summation.
+            spread = 2.0 ** round(math.log2((ranged[j][2] - ranged[j][1]) * (deviation or 1)))
+            centre, factor = round(found[j][1] / spread * 4) * spread / 4, _factor(spread)
+            terms[j] = replace(
+                terms[j],
+                kind="continuous",
+                centre=centre,
+                factor=factor,
+                spread=spread * factor,
+                reach=max(ranged[j][2] - centre, centre - ranged[j][1]) * factor,
+                kurtosis=round(max(fourth / square / square, 1.5), 3) if fourth else 3.0,
+                high=1.0,
+            )
+        return terms
+
+    def knots(self, value: str, count: int) -> list[float]:
+        """`count` + 1 evenly spaced quantiles; of the distinct values, where ties would merge some."""
+        shares = literal([k / count for k in range(count + 1)])
+        for distinct in ("", "DISTINCT"):
+            values = f"SELECT {distinct} {value} AS value FROM {self.sampled}"
+            ((found,),) = self.engine.rows(f"SELECT quantile_cont(value, {shares}) FROM ({values})")
+            if len(set(found or [])) > count:
+                break
+        return sorted(set(found or []))
+
+    def levels(self, name: str, value: str) -> tuple[str | None, ...]:
+        """In byte order, with the missing level last."""
+        found = self.engine.rows(
+            f"""SELECT level, count(*) OVER () FROM (SELECT DISTINCT {value} AS level FROM {self.engine.table})
+            LIMIT {limits.MAX_LEVELS + 1}"""
+        )
+        count = found[0][1]
+        if count > max(self.rows / 2, 20):
+            raise self._identifier(name, count, "if it holds numbers as text, cast it")
+        if count > limits.MAX_LEVELS:
+            raise InputError(
+                f"The covariate {name!r} has {count:,} levels, past the limit of {limits.MAX_LEVELS:,}. "
+                "Pool the rare ones, or use a coarser column."
+            )
+        return tuple(sorted((level for level, _ in found), key=lambda level: (level is None, level)))
+
+    def _refuse_identifiers(self, extents: Sequence[tuple[Column, int, float, float]]) -> None:
+        """Columns of whole numbers that all differ, and either count the rows or are named like a key."""
+        for column, _, low, high in extents:
+            counts_rows, named = high - low + 1 == self.rows, IDENTIFIER_NAME.search(column.name)
+            if self.rows >= 50 and column.is_stored and (counts_rows or named):
+                ((count,),) = self._aggregate([{"x": column.sql}], ["count(DISTINCT {x})"])
+                if count == self.rows or (named and count > self.rows / 2):
+                    raise self._identifier(column.name, count, f"if it is a quantity, write it as {column.sql} * 1.0")
+
+    def _identifier(self, name: str, count: int, otherwise: str) -> InputError:
+        return InputError(
+            f"The covariate {name!r} has {count:,} different values in {self.rows:,} rows, like an identifier. "
+            f"Leave it out, or, {otherwise}."
+        )
+
+    def _aggregate(self, fields: Sequence[dict[str, str]], patterns: Sequence[str], source: str = "") -> list[tuple]:
+        """Each pattern, filled with each set of fields, in one scan."""
+        if not fields:
+            return []
+        sums = [pattern.format(**filling) for filling in fields for pattern in patterns]
+        (row,) = self.engine.rows(f"SELECT {', '.join(sums)} FROM {source or self.engine.table}")
+        return [row[start : start + len(patterns)] for start in range(0, len(row), len(patterns))]
+
+
+def _factor(spread: float) -> float:
+    """Only an extreme scale is undone: its fourth power would overflow."""
+    return 1.0 if 1e-20 < spread < 1e20 else 2.0 ** -round(math.log2(spread))
+
+
+def _two_valued(term: Term, low: float, high: float) -> Term:
+    factor = _factor(high - low or 1)
+    width = (high - low) * factor
+    return replace(term, kind="binary", centre=low, factor=factor, spread=width or 1.0, high=width)

@@ -1,5 +1,0 @@
-"""Fits on Apache Spark. Imported only when it is given a SparkSession."""
-
-from duckipw.spark.store import drop, fit, load
-
-__all__ = ["drop", "fit", "load"]

@@ -1,0 +1,1 @@
+"""A fit as data: the request, the terms and the nuisance models."""

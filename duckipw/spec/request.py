@@ -1,0 +1,164 @@
+"""What the user asked to fit, checked as far as it can be without the table."""
+
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+from duckipw.errors import InputError, one_of
+from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
+from duckipw.spec.calls import ARGUMENTS
+from duckipw.spec.estimands import ESTIMANDS
+
+
+@dataclass(frozen=True)
+class Request:
+    treatment: str
+    covariates: tuple[str, ...] = ()
+    outcome: tuple[str, ...] = ()
+    treated: Any = None
+    control: Any = None
+    categorical: tuple[str, ...] = ()
+    key: tuple[str, ...] = ()
+    cluster: tuple[str, ...] = ()
+    sample_weight: str | None = None
+    by: tuple[str, ...] = ()
+    method: Any = "logit"
+    estimand: str | None = None
+    score: str | None = None
+    trim: tuple[float, float] | None = None
+    clip: tuple[float, float] | None = None
+    cap: float | None = None
+    outcome_model: Any = None
+    missing_outcome: str | None = None
+    seed: int = 0
+    name: str | None = None
+    into: str | None = None
+
+    @property
+    def parametric(self) -> bool:
+        return self.score is None and isinstance(self.method, str) and self.method in METHODS
+
+    @property
+    def learned(self) -> bool:
+        return self.score is None and not self.parametric
+
+    @property
+    def balancing(self) -> bool:
+        return self.parametric and self.method in BALANCING
+
+    @property
+    def parametric_outcomes(self) -> bool:
+        return isinstance(self.outcome_model, str) and self.outcome_model in OUTCOME_MODELS
+
+    @property
+    def censored(self) -> bool:
+        return self.missing_outcome == "weight"
+
+    def described(self) -> dict[str, Any]:
+        """The request as JSON would hold it; an estimator object becomes its description."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return list(value)
+            return value if isinstance(value, str | int | float | None) else " ".join(str(value).split())
+
+        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+
+
+def make_request(**given: Any) -> Request:
+    for argument in ("covariates", "outcome", "categorical", "key", "cluster", "by"):
+        given[argument] = _names(argument, given.get(argument))
+    for argument in ("treatment", "sample_weight", "score", "name", "into"):
+        value = given.get(argument)
+        if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
+            raise InputError(f"{argument} must be one name, as text; got {value!r}.")
+    given["method"] = _model("method", given.get("method", "logit"), [*METHODS, "boosting"], "predict_proba")
+    if given.get("outcome_model") is not None:
+        choices = [*OUTCOME_MODELS, "boosting"]
+        given["outcome_model"] = _model("outcome_model", given["outcome_model"], choices, "predict")
+    policies = list(ARGUMENTS["missing_outcome"].choices)
+    for argument, choices in (("estimand", list(ESTIMANDS)), ("missing_outcome", policies)):
+        if given.get(argument) is not None:
+            given[argument] = one_of(argument, given[argument], choices)
+    for argument in ("trim", "clip"):
+        given[argument] = _score_range(argument, given.get(argument))
+    if isinstance(given.get("seed"), Integral):  # NumPy's too
+        given["seed"] = int(given["seed"])
+    request = Request(**given)
+    if request.learned and request.outcome and request.outcome_model is None:
+        request = replace(request, outcome_model="boosting")
+    _check_combination(request)
+    return request
+
+
+def _names(argument: str, value: Any) -> tuple[str, ...]:
+    names = (
+        [] if value is None else [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
+    )
+    if isinstance(value, set | frozenset):  # its order, and so which term is the redundant one, would vary by run
+        names.sort(key=str)
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        raise InputError(f"{argument} must be a name or a list of names, as text; got {value!r}.")
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+def _model(argument: str, value: Any, choices: list[str], needs: str) -> Any:
+    if isinstance(value, str):
+        return one_of(argument, value, choices)
+    if isinstance(value, type) or not (hasattr(value, "fit") and hasattr(value, needs)):
+        raise InputError(
+            f"{argument} must be one of {', '.join(choices)}, or a scikit-learn estimator object with fit "
+            f"and {needs}; got {value!r}."
+        )
+    return value
+
+
+def _score_range(argument: str, value: Any) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    pair = list(value) if isinstance(value, list | tuple) else []
+    if not (len(pair) == 2 and all(isinstance(end, Real) for end in pair) and 0 <= pair[0] < pair[1] <= 1):
+        raise InputError(f"{argument} must be (low, high) with 0 <= low < high <= 1; got {value!r}.")
+    return float(pair[0]), float(pair[1])
+
+
+def _check_combination(request: Request) -> None:
+    method, cap = request.method, request.cap
+    refusals = [
+        (
+            cap is not None and not (isinstance(cap, float) and 0.5 <= cap < 1),
+            f"cap is a quantile of the weights from 0.5 to below 1, such as 0.99; got {cap!r}.",
+        ),
+        (
+            not isinstance(request.seed, int) or not 0 <= request.seed < 2**31,
+            f"seed must be a whole number from 0 to 2^31 - 1; got {request.seed!r}.",
+        ),
+        (
+            request.balancing and request.estimand not in METHODS[method],
+            f"method={method!r} balances for one estimand: pass estimand='ATT', 'ATU' or 'ATE'. "
+            "For the ATO use method='logit', which balances its means exactly.",
+        ),
+        (
+            request.balancing and request.clip is not None,
+            f"clip would undo the exact balance of method={method!r}. Use trim, or method='logit'.",
+        ),
+        (
+            request.score is not None and method != "logit",
+            "score supplies the scores and method fits them. Give one or the other.",
+        ),
+        (
+            request.score is not None and request.censored,
+            "missing_outcome='weight' needs a fitted model, and score supplies one. Leave out score.",
+        ),
+        (
+            request.outcome_model is not None and not request.outcome,
+            "outcome_model needs to know what to model. Pass outcome too.",
+        ),
+        (
+            request.censored and not request.outcome,
+            "missing_outcome='weight' needs to know which outcome is missing. Pass outcome too.",
+        ),
+    ]
+    for applies, message in refusals:
+        if applies:
+            raise InputError(message)

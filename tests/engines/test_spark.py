@@ -1,0 +1,365 @@
+"""Fits on a real Spark cluster of two executor processes give DuckDB's answers."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+import support
+from pytest import approx
+from support import COVARIATES, REFERENCE, needs_reference, reference
+
+import duckipw
+from duckipw import InputError, StaleError
+
+pytestmark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore:::pyspark.*")]
+ODD = 'it\'s "odd" `x` \\'
+CAMPAIGN = {
+    "treatment": "z",
+    "covariates": [*COVARIATES, ODD, "day", "ln(1 + spend / 2)"],
+    "outcome": ["y", "bought"],
+}
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    sql = pytest.importorskip("pyspark.sql", reason="the Spark tests need pyspark: pip install 'duckipw[spark]'")
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        pytest.skip("the Spark tests need Java")
+    folder = tmp_path_factory.mktemp("spark")
+    # These tasks are too short for Java's optimising compiler to pay.
+    java = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+    settings = {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": java,
+        "spark.executor.extraJavaOptions": java,
+        "spark.scheduler.minRegisteredResourcesRatio": "1",
+        "spark.locality.wait": "0",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.session.timeZone": "America/New_York",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        session = sql.SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+        session.sparkContext.setLogLevel("OFF")
+        yield session
+        session.stop()
+
+
+@pytest.fixture(autouse=True)
+def as_on_a_large_table(spark, monkeypatch):
+    """Saves four calls in each fit but the one that the tests share, which is made before this."""
+    monkeypatch.setattr("duckipw.engines.spark.answers.QUICK_ROWS", 0)
+
+
+def both(spark, frame, into, partitions=2, **arguments):
+    """The same fit on Spark and in DuckDB."""
+    con = duckdb.connect()
+    support.load(con, frame)
+    rows = spark.createDataFrame(con.sql("FROM t").to_arrow_table())
+    rows.repartition(partitions).write.saveAsTable(f"{into}_events")
+    return duckipw.fit(spark, f"{into}_events", into=into, **arguments), duckipw.fit(con, "t", **arguments)
+
+
+def agree(found, expected, without=()):
+    assert len(found) == len(expected) > 0
+    for row, wanted in zip(found, expected, strict=True):
+        for name in wanted.keys() - set(without):
+            is_number = isinstance(wanted[name], float)
+            assert row[name] == (approx(wanted[name], rel=1e-8, abs=1e-10) if is_number else wanted[name]), name
+
+
+def agree_on(fits, macro, **arguments):
+    found, expected = (fit.rows(macro, **arguments) for fit in fits)
+    assert list(found[0]) == list(expected[0])
+    agree(found, expected)
+
+
+def in_sql(spark, query):
+    return [row.asDict() for row in spark.sql(query).collect()]
+
+
+def agree_in_sql(fits, macro, **arguments):
+    on_spark, in_duckdb = fits
+    agree(in_sql(on_spark.spark, on_spark.call(macro, **arguments)), in_duckdb.rows(macro, **arguments))
+
+
+def campaign(rows=1500):
+    frame, rng = support.campaign(rows), np.random.default_rng(1)
+    frame["x"] = frame.x.mask(frame.id % 50 == 0)
+    frame["region"] = frame.region.replace("west", ODD + "${x}").mask(frame.id % 31 == 0)
+    return frame.assign(
+        **{ODD: rng.random(rows) < 0.3},
+        day=(pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 365, rows), "D")).date,
+        spend=rng.integers(0, 90, rows),
+        bought=frame.y > 6,
+        late=frame.y.mask(frame.id % 7 == 0),
+        store=frame.id % 3,
+    )
+
+
+@pytest.fixture(scope="module")
+def fits(spark):
+    stages = []
+    handle = open(os.devnull)  # noqa: SIM115 - a callback that holds it cannot be pickled
+    found = both(spark, campaign(), "campaign", 3, **CAMPAIGN, progress=lambda *step: stages.append(handle))
+    handle.close()
+    assert stages
+    return found
+
+
+@pytest.mark.parametrize("macro", ["att", "atu", "ato", "effects", "means", "balance", "diagnostics", "model"])
+def test_spark_sql_needs_only_the_fit(fits, macro):
+    agree_in_sql(fits, macro)
+
+
+def test_spark_sql_serves_the_usual_arguments(spark, fits):
+    agree_in_sql(fits, "balance", estimand="ATU")
+    agree_in_sql(fits, "ate", se="fixed")
+    (found,) = in_sql(spark, "SELECT * FROM ipw_att('campaign', outcome => 'y', se => 'bootstrap')")
+    exact = support.one(fits[1], outcome="y")
+    assert (found["se_method"], found["estimate"]) == ("bootstrap", approx(exact["estimate"], rel=1e-8))
+    assert found["std_error"] == approx(exact["std_error"], rel=0.07)  # three times the Monte Carlo error
+
+
+@pytest.mark.parametrize(
+    "macro, arguments",
+    [
+        ("ato", {"outcome": "bought", "scale": "odds_ratio", "level": 0.9}),
+        ("atm", {"outcome": "late", "missing_outcome": "drop", "per": "spend", "se": "fixed"}),
+        ("calibration", {"bins": 5}),
+        ("balance", {"ks": True}),
+    ],
+)
+def test_python_calls_are_live(fits, macro, arguments):
+    agree_on(fits, macro, **arguments)
+
+
+def test_weights_stay_a_data_frame(fits):
+    on_spark, in_duckdb = fits
+    found = dict(on_spark.weights(estimand="ate").select("id", "ipw_weight").collect())
+    assert found == approx({row["id"]: row["ipw_weight"] for row in in_duckdb.rows("weights", estimand="ate")})
+
+
+def test_registered_segments_are_text_in_sql(spark, fits):
+    on_spark, in_duckdb = fits
+    query = "SELECT * FROM ipw_att('campaign', segment => 'store', outcome => 'y', level => 0.95)"
+    with pytest.raises(Exception, match="not registered"):
+        in_sql(spark, query)
+    on_spark.register("att", outcome="y", segment="store")
+    found, expected = in_sql(spark, query), in_duckdb.rows("att", outcome="y", segment="store")
+    assert [row["segment"] for row in found] == ["0", "1", "2"]
+    agree(found, expected, without=["store"])
+
+
+def test_bootstrap_agrees_with_the_sandwich(spark, fits):
+    loaded = duckipw.load(spark, "default.CAMPAIGN")
+    (found,) = loaded.att("y", se="bootstrap", replicates=1000).collect()
+    exact = support.one(fits[1], outcome="y")
+    assert found.estimate == approx(exact["estimate"], rel=1e-8)
+    assert found.std_error == approx(exact["std_error"], rel=0.07)  # three times the Monte Carlo error
+
+
+def test_the_whole_query_runs_as_one_statement(spark, fits):
+    on_spark, in_duckdb = fits
+    agree(in_sql(spark, on_spark.sql("att", outcome="y", se="fixed")), in_duckdb.rows("att", outcome="y", se="fixed"))
+
+
+def test_bad_calls(spark, fits):
+    for macro, arguments, message in [
+        ("att", {"outcome": "late"}, "NULL in 215 rows"),
+        ("att", {"outcome": "nope"}, "nope"),
+        ("influence", {}, "not available on Spark"),
+        ("balance", {"covariates": "store"}, "not available on Spark"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            fits[0].rows(macro, **arguments)
+    with pytest.raises(Exception, match="There is no fit on nope"):
+        in_sql(spark, "SELECT count(*) FROM ipw_att('nope') WHERE estimate > 0")
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ({"method": "probit"}, "'probit' is not available on Spark"),
+        ({"trim": (0.1, 0.9)}, "trim is not available on Spark"),
+        ({"outcome_model": "linear"}, "outcome_model is not available on Spark"),
+        ({"missing_outcome": "weight"}, "'weight' is not available on Spark"),
+        ({"name": "second"}, "name is not available on Spark"),
+        ({"into": None}, "Pass into"),
+        ({"into": "campaign_events"}, "did not create"),
+        ({"covariates": ["regoin"]}, "Did you mean 'region'"),
+        ({"covariates": ["1 / spend"]}, "infinite"),
+        ({"covariates": ["ln(spend)"]}, "infinite"),
+    ],
+)
+def test_refusals(spark, fits, arguments, message):
+    with pytest.raises(InputError, match=message):
+        duckipw.fit(spark, "campaign_events", **CAMPAIGN | {"into": "campaign"} | arguments)
+
+
+def test_report_and_publish(spark, tmp_path):
+    spark.sql("CREATE SCHEMA shop")
+    on_spark, in_duckdb = both(spark, support.campaign(500), "shop.mail", treatment="z", covariates="x", outcome="y")
+    expected = support.one(in_duckdb)
+    on_spark.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert f"{expected['estimate']:.2f}" in page and "Not available" not in page
+    duckipw.publish(spark, tmp_path / "out.duckdb", "shop.mail", estimand="ATT")
+    with duckdb.connect(tmp_path / "out.duckdb") as con:
+        assert con.sql("SELECT estimate FROM effects").fetchall() == [(approx(expected["estimate"], rel=1e-8),)]
+
+
+def test_newton_passes_over_partitions(spark, monkeypatch):
+    """Two large groups in streamed passes, beside one that is solved whole and one that cannot be."""
+    monkeypatch.setattr("duckipw.fitting.stream.SAMPLE_ROWS", 400)
+    # Standard errors use the Hessian from before the last step, and the two engines start from other samples.
+    monkeypatch.setattr("duckipw.fitting.passes.LAST_STEP_STREAMED", 1e-9)
+    frame = support.campaign(3000)
+    frame["shop"] = pd.cut(frame.id, [-1, 1400, 2700, 2996, 3000], labels=["a", "b", "c", "d"]).astype(object)
+    frame["shop"] = frame.shop.mask(frame.shop == "b")
+    fits = both(spark, frame, "shops", 5, treatment="z", covariates=COVARIATES, outcome="y", by="shop", key="id")
+    found, expected = in_sql(spark, "SELECT * FROM ipw_att('shops')"), fits[1].rows("att")
+    assert [(row["by_group"], row["status"] == "too_few_rows") for row in found] == [
+        ("a", False), ("c", False), ("d", True), ("NULL", False),
+    ]  # fmt: skip
+    agree(found, expected, without=["shop"])
+    agree_on(fits, "ate", across_groups=True)
+
+
+def test_a_large_fit_is_nudged_and_streamed(spark, monkeypatch):
+    monkeypatch.setattr("duckipw.fitting.stream.SAMPLE_ROWS", 3000)
+    frame = support.campaign(9000)
+    on_spark, _ = both(spark, frame, "large", 3, treatment="z", covariates=COVARIATES, outcome="y")
+    assert in_sql(spark, on_spark.call("att"))[0]["estimate"] == approx(oracle.att(frame), rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "kept", sorted((Path(__file__).parents[1] / "data").glob("spark_format_*")), ids=lambda p: p.name
+)
+def test_a_fit_of_each_stored_format_answers(spark, kept):
+    spark.sql(f"CREATE SCHEMA {kept.name}")
+    token = next(kept.glob("ipw_model_*")).stem.removeprefix("ipw_model_")
+    for path in kept.iterdir():
+        rows = spark.read.parquet(str(path)).writeTo(f"{kept.name}.{path.stem}").using("parquet")
+        rows.tableProperty("duckipw.model", token).create()
+    fit, expected = duckipw.load(spark, f"{kept.name}.kept"), approx(oracle.att(support.campaign(400)), rel=1e-7)
+    assert in_sql(spark, fit.call("att"))[0]["estimate"] == expected
+    assert fit.rows("att")[0]["estimate"] == expected
+    assert len(fit.rows("balance")) == 5
+
+
+def test_a_fit_from_start_to_end(spark, monkeypatch):
+    spark.sql("CREATE SCHEMA life")
+    frame, arguments = support.campaign(400), {"treatment": "z", "covariates": "x", "outcome": "y"}
+    fit, in_duckdb = both(spark, frame, "life.t", **arguments)
+    query, before = "SELECT estimate FROM life.ipw_att('t')", support.one(in_duckdb)["estimate"]
+
+    def tables():
+        return {row.tableName for row in spark.sql("SHOW TABLES IN life").collect() if not row.isTemporary}
+
+    def overwrite(**columns):
+        rows = spark.table("life.t").toPandas().assign(**columns)
+        spark.createDataFrame(rows).repartition(3).write.insertInto("life.t", overwrite=True)
+
+    # A refit that fails at its very last step.
+    present = tables()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("duckipw.engines.spark.functions.install", lambda *_: 1 / 0)
+        duckipw.fit(spark, "life.t", **arguments | {"covariates": "flag", "outcome": None})
+    assert tables() == present
+    assert in_sql(spark, query) == [{"estimate": approx(before)}]
+
+    overwrite(y=lambda rows: 2 * rows.y)
+    with pytest.raises(Exception, match="is stale"):
+        in_sql(spark, "SELECT count(*) FROM life.ipw_att('t')")
+    fit.register()
+    assert in_sql(spark, query) == [{"estimate": approx(2 * before)}]
+
+    overwrite(z=lambda rows: rows.z.to_numpy()[::-1])
+    with pytest.raises(Exception, match="is stale"):
+        in_sql(spark, query)
+    for use in (fit.register, fit.att, fit.weights):
+        with pytest.raises(StaleError, match="refit"):
+            use()
+
+    duckipw.fit(spark, "life.t", **arguments)
+    expected = support.one(support.fit(duckdb.connect(), spark.table("life.t").toPandas()[list(frame)], **arguments))
+    assert in_sql(spark, query) == [{"estimate": approx(expected["estimate"])}]
+    assert support.one(fit, se="fixed")["estimate"] == approx(expected["estimate"])  # the old object follows
+    assert len(tables()) == len(present)
+
+    duckipw.drop(spark, "life.t")
+    assert tables() == {"t_events"}
+    assert not spark.sql("SHOW USER FUNCTIONS IN life").collect()
+    with pytest.raises(InputError, match="no fit"):
+        duckipw.load(spark, "life.t")
+
+
+CASES = [
+    ("iwanami_cm", "glm", None, {}, 1),
+    ("lalonde", "glm", None, {"sampling_weights": "sw", "cluster": "cluster"}, 7),
+    ("nhefs", "ebal", "ATT", {}, 2),
+    ("lalonde", "cbps", "ATE", {}, 3),
+    ("lalonde", "ipt", "ATU", {}, 4),
+]
+
+
+def reference_fits():
+    """With DUCKIPW_SPARK_ALL set, every fit behind a reference case that Spark covers."""
+    if not (os.environ.get("DUCKIPW_SPARK_ALL") and REFERENCE.is_dir()):
+        return CASES
+    found = {
+        str((name, case["method"], case["options"], case["method"] == "glm" or case["estimand"])): (name, case)
+        for name in ("iwanami_cm", "lalonde", "nhefs")
+        for case in reference(name)["cases"]
+        if case["kind"] == "effect" and case["status"] == "ok" and case["method"] in ("glm", "ebal", "cbps", "ipt")
+        if case["options"].keys() <= {"sampling_weights", "cluster"}
+    }
+    return [
+        (name, case["method"], None if case["method"] == "glm" else case["estimand"], case["options"], k % 7 + 1)
+        for k, (name, case) in enumerate(found.values())
+    ]
+
+
+@needs_reference
+@pytest.mark.parametrize("name, method, estimand, options, partitions", reference_fits())
+def test_reference_cases(spark, name, method, estimand, options, partitions):
+    spec, table = reference(name)["spec"], "_".join([name, method, str(estimand), *options])
+    fits = both(
+        spark,
+        pd.read_csv(REFERENCE / f"{name}.csv"),
+        table,
+        partitions,
+        treatment=spec["treatment"],
+        covariates=spec["covariates"],
+        outcome=spec["outcomes"],
+        method={"glm": "logit", "ebal": "entropy"}.get(method, method),
+        estimand=estimand,
+        sample_weight=options.get("sampling_weights"),
+        cluster=options.get("cluster"),
+    )
+    found = in_sql(spark, f"SELECT * FROM ipw_effects('{table}')")
+    agree(found, fits[1].rows("effects"))
+    agree_in_sql(fits, "balance")
+    from_r = {
+        (case["estimand"], case["outcome"]): case["results"]
+        for case in reference(name)["cases"]
+        if (case["kind"], case["method"], case["options"]) == ("effect", method, options)
+    }
+    for row in found:
+        assert row["estimate"] == approx(from_r[row["estimand"], row["outcome"]]["estimate"], rel=1e-8)
+    if "cluster" in options:
+        resampled, expected = (support.one(fit, se="bootstrap", replicates=2000)["std_error"] for fit in fits)
+        assert resampled == approx(expected, rel=0.07)  # three times the Monte Carlo error of their ratio
+    duckipw.drop(spark, table)
