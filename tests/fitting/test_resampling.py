@@ -7,6 +7,7 @@ from sandwich import Oracle
 from support import COVARIATES, REFERENCE, campaign, fit, needs_reference, one, reference
 
 import duckipw
+from duckipw import resampling
 
 
 def bootstrap_cases():
