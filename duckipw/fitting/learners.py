@@ -1,24 +1,24 @@
 """Scores and outcome predictions from scikit-learn estimators.
 
 Each row is predicted by a model that never saw its fold. Training takes a bounded sample of each
-group, and predictions pass through a Parquet file, because a table cannot be written while it is read.
+group. A table cannot be written while it is read, so its rows are predicted and written a range at a time.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
@@ -27,14 +27,14 @@ from duckipw.errors import FitError, InputError
 from duckipw.fitting.rows import Rows, joined
 from duckipw.fitting.scores import probability_values
 from duckipw.fitting.stream import Stream
-from duckipw.formula import Sql, Value, choose, text
-from duckipw.quoting import literal
+from duckipw.formula import Sql, Value, text
 from duckipw.spec.model import Model, outcome_stem
 
 FOLDS = 5
 THREADED_ROWS = 50_000
 _CONTROLLER = ThreadpoolController()
 SCORED_ROWS = 200_000  # predicted at once
+HELD_VALUES = 4_000_000  # in memory before they are written
 
 
 @dataclass(frozen=True)
@@ -93,33 +93,40 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
 
     too_small = engine.map_batches(stream.select(groups, rates, fold=fold), train, by_group=len(groups) > 1)
 
-    with TemporaryDirectory(prefix="duckipw") as folder:
-        path = Path(folder) / "predictions.parquet"
+    done, rows_in_all = 0, int(counts[list(trained)].sum())
 
-        def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[None]:
-            fields = [("_ipw_row", pa.uint64()), *((f"_ipw_{name}", pa.float64()) for name in outputs)]
-            done, rows_in_all = 0, int(counts[list(trained)].sum())
-            with pq.ParquetWriter(path, pa.schema(fields), compression="none", use_dictionary=False) as writer:
-                for chunk in _chunks(batches, min(SCORED_ROWS, stream.sample_rows)):
-                    for rows in map(joined, stream.reader.whole_groups(chunk)):
-                        with _threads(rows):
-                            predicted = _predict(model, targets, trained[rows.group], rows)
-                        writer.write(pa.table([rows.columns["row"], *predicted], schema=writer.schema))
-                        done += len(rows)
-                        progress("Scoring", min(done, rows_in_all), rows_in_all)
-            yield None
+    def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[list[np.ndarray]]:
+        nonlocal done
+        for chunk in _chunks(batches, min(SCORED_ROWS, stream.sample_rows)):
+            for rows in map(joined, stream.reader.whole_groups(chunk)):
+                with _threads(rows):
+                    predicted = _predict(model, targets, trained[rows.group], rows)
+                yield [rows.columns["row"], *predicted]
+                done += len(rows)
+                progress("Scoring", min(done, rows_in_all), rows_in_all)
 
-        scoring = stream.select(list(trained), fold=fold, row=f"CAST({row} AS UBIGINT)")
-        engine.map_batches(scoring + ("" if trained else " LIMIT 0"), predict, by_group=len(groups) > 1)
-        columns = {name: Sql(f"_ipw_{name}") for name in outputs}
-        values: dict[str, Value] = probability_values(model, list(columns.values())) if scores else dict(columns)
-        kept = " AND ".join(map(str, stream.conditions)) or "true"
+    columns = {name: Sql(f"_ipw_{name}") for name in outputs}
+    values: dict[str, Value] = probability_values(model, list(columns.values())) if scores else dict(columns)
+    for within in _ranges(stream, list(trained), row, HELD_VALUES // (len(outputs) + 1)):
+        scoring = stream.select(list(trained), where=within, fold=fold, row=f"CAST({row} AS UBIGINT)")
+        held = map(np.concatenate, zip(*engine.map_batches(scoring, predict, by_group=len(groups) > 1), strict=True))
+        engine.save_columns("learned", {f"_ipw_{name}": v for name, v in zip(["row", *outputs], held, strict=True)})
         engine.write(
-            {model.written(stem): text(choose(kept, value, None)) for stem, value in values.items()},
-            f"read_parquet({literal(str(path))}) AS _ipw_learned",
-            f"CAST({f'{engine.table}.{row}' if model.row_id else row} AS UBIGINT) = _ipw_row",
+            {model.written(stem): text(value) for stem, value in values.items()},
+            f"(FROM {engine.side('learned')})",  # a subquery has no rowid of its own
+            f"{within} AND CAST({row} AS UBIGINT) = _ipw_row",
         )
+        engine.rows(f"DROP TABLE {engine.side('learned')}")
     return too_small
+
+
+def _ranges(stream: Stream, groups: Sequence[int], row: str, size: int) -> list[str]:
+    """Conditions that part the groups' rows into sets of about `size`. `row` counts the rows, or is a 64-bit hash."""
+    width = size if stream.model.row_id else 2**64 * size // stream.model.arms.rows
+    found = stream.engine.rows(
+        f"SELECT min({row}), max({row}) FROM {stream.source(groups)} GROUP BY {row} // {width} ORDER BY 1"
+    )
+    return [f"{row} BETWEEN {first} AND {last}" for first, last in found if groups]
 
 
 def _threads(rows: Rows) -> Any:
@@ -168,6 +175,21 @@ def _fresh(target: Learned, rows: int, seed: int) -> Any:
     )
 
 
+def _weight_arguments(estimator: Any) -> set[str]:
+    """The arguments of `fit` that carry weights to the final estimator, through pipelines and searches."""
+    if isinstance(estimator, Pipeline):
+        step, final = estimator.steps[-1]
+        return {f"{step}__{name}" for name in _weight_arguments(final)}
+    own = {"sample_weight"} if has_fit_parameter(estimator, "sample_weight") else set()
+    wrapped = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    # Calibration takes weights even when it cannot hand them on.
+    if wrapped is not None and (not own or isinstance(estimator, CalibratedClassifierCV)):
+        return own | _weight_arguments(wrapped)
+    if not own:
+        raise InputError(f"{type(estimator).__name__} takes no sample_weight. Use an estimator that does.")
+    return own
+
+
 def _cross_fit(model: Model, target: Learned, rows: Rows) -> list[Any]:
     features, response = _features(model, target.estimator, rows), rows.columns[target.response]
     usable = rows.columns["weight"] > 0
@@ -182,11 +204,11 @@ def _cross_fit(model: Model, target: Learned, rows: Rows) -> list[Any]:
         estimator = _fresh(target, len(used), model.request.seed) if len(seen) > 1 else DummyRegressor()
         options = {}
         if model.roles.sample_weight:
-            if not has_fit_parameter(estimator, "sample_weight"):
-                raise InputError(f"{type(estimator).__name__} takes no sample_weight. Use an estimator that does.")
-            options["sample_weight"] = rows.columns["weight"][used] / rows.columns["weight"][used].mean()
+            weights = rows.columns["weight"][used]
+            options = dict.fromkeys(_weight_arguments(estimator), weights / weights.mean())
         try:
-            fitted.append(estimator.fit(features[used], response[used], **options))
+            with config_context(enable_metadata_routing=False):  # it would refuse the names of a pipeline's steps
+                fitted.append(estimator.fit(features[used], response[used], **options))
         except (ValueError, TypeError) as error:
             raise FitError(f"{type(estimator).__name__} could not be fitted: {error}") from error
     return fitted

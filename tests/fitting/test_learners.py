@@ -1,13 +1,20 @@
 """Learned scores and outcome models: out of fold, seeded, and doubly robust by default."""
 
+import tempfile
+
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.dummy import DummyClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,6 +24,7 @@ from support import campaign, fit, one
 from threadpoolctl import threadpool_limits
 
 import duckipw
+from duckipw.fitting import learners
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +39,14 @@ def quick(con, frame=None, **arguments):
 
 def scores(con):
     return con.execute("SELECT ipw_score FROM t ORDER BY id").df().ipw_score.to_numpy()
+
+
+def scaled(estimator):
+    return make_pipeline(StandardScaler(), estimator)
+
+
+def searched(estimator):
+    return GridSearchCV(estimator, {}, cv=2)
 
 
 class Witness(ClassifierMixin, BaseEstimator):
@@ -184,6 +200,8 @@ def test_a_group_too_small_to_cross_fit_gets_its_own_row(con):
         ({"method": SVC()}, "predict_proba"),
         ({"method": LogisticRegression(C=-1)}, "LogisticRegression could not be fitted"),
         ({"method": KNeighborsClassifier(), "sample_weight": "flag"}, "takes no sample_weight"),
+        ({"method": scaled(KNeighborsClassifier()), "sample_weight": "flag"}, "KNeighborsClassifier takes no"),
+        ({"method": CalibratedClassifierCV(KNeighborsClassifier()), "sample_weight": "flag"}, "takes no sample_weight"),
         ({"outcome_model": LogisticRegression()}, "LogisticRegression could not be fitted"),
     ],
 )
@@ -199,3 +217,41 @@ def test_a_placebo_needs_no_model_of_its_column(con):
     assert one(fitted, "placebo", outcome="y")["se_method"] == one(fitted)["se_method"] == "aipw_influence"
     with pytest.raises(duckipw.InputError, match="needs a model"):
         fitted.rows("placebo", outcome="id", estimator="aipw")
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(
+    "wrap", [scaled, searched, lambda e: searched(scaled(e)), lambda e: scaled(searched(scaled(scaled(e))))]
+)
+def test_weights_reach_the_final_estimator(con, wrap, routing):
+    frame = campaign(300).assign(sw=lambda f: 1 + 8 * f.z * (f.y > f.y.median()))
+    columns = "SELECT COLUMNS('^ipw_') FROM t ORDER BY id"
+    fit(con, frame, sample_weight="sw", method=DummyClassifier(), outcome_model=DummyRegressor())
+    bare = con.sql(columns).df()
+    assert bare.ipw_score.mean() == approx(np.average(frame.z, weights=frame.sw), abs=0.01)
+    with config_context(enable_metadata_routing=routing):
+        regressor = wrap(TransformedTargetRegressor(DummyRegressor()))
+        fit(con, frame, sample_weight="sw", method=wrap(DummyClassifier()), outcome_model=regressor)
+    pd.testing.assert_frame_equal(con.sql(columns).df(), bare)
+
+
+def test_a_fit_touches_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    con = duckdb.connect(tmp_path / "d.duckdb", config={"enable_external_access": False})
+    assert one(quick(con, campaign(600)))["estimate"] == approx(1, abs=0.3)
+    assert not con.sql("FROM duckdb_tables() WHERE table_name LIKE '%learned%'").fetchall()
+
+
+@pytest.mark.parametrize(
+    "columns, arguments",
+    [({}, {}), ({}, {"by": "flag", "covariates": ["x"], "trim": (0.2, 0.8)}), ({"rowid": 1}, {"key": "id"})],
+    ids=["plain", "groups", "own rowid"],
+)
+def test_predictions_are_the_same_in_ranges_as_at_once(con, monkeypatch, columns, arguments):
+    found = []
+    for held in (10**6, 500):
+        monkeypatch.setattr(learners, "HELD_VALUES", held)
+        quick(con, campaign(600).assign(**columns), **arguments)
+        found.append(con.sql("SELECT COLUMNS('^ipw_') FROM t ORDER BY id").df())
+    assert found[0].ipw_score.count() > 400
+    pd.testing.assert_frame_equal(*found)
