@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from duckipw import limits
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError, did_you_mean
+from duckipw.frame.formulas import refuse_formulas
 from duckipw.quoting import literal
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
@@ -22,6 +23,7 @@ class Covariate:
     column: Column
     categorical: bool
     spline_terms: int = 1
+    declared: bool = False  # named in categorical
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Covariates:
 
 
 def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) -> Covariates:
+    refuse_formulas(types, request.covariates, request.treatment)
     categorical = {_column(engine, types, name).name for name in request.categorical}
     main: dict[str, Covariate] = {}
     interactions: dict[tuple[str, str], None] = {}
@@ -48,7 +51,8 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
                 f"The covariate {column.name!r} is {column.type}, which is neither a number, a date nor "
                 "text. Use an expression that takes one value out of it."
             )
-        main.setdefault(column.name, Covariate(column, column.is_text or column.name in categorical))
+        declared = column.name in categorical
+        main.setdefault(column.name, Covariate(column, column.is_text or declared, declared=declared))
         return column.name
 
     for entry in request.covariates:

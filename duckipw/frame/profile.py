@@ -4,13 +4,15 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from duckipw import limits
 from duckipw.engines.base import Engine, in_block_sample
 from duckipw.errors import InputError
+from duckipw.frame.dates import refuse_dates_as_digits, refuse_dates_as_text
 from duckipw.quoting import literal
 from duckipw.spec.columns import Column, nan_as_null
-from duckipw.spec.design import Term
+from duckipw.spec.design import Design, Term
 
 SAMPLE_ROWS = 100_000
 IDENTIFIER_NAME = re.compile(r"(?i:(^|[_ ])(id|key|uuid))$|[a-z]I[Dd]$")
@@ -23,9 +25,16 @@ class Number:
     has_missing: bool
 
 
+class Extent(NamedTuple):
+    column: Column
+    low: float
+    high: float
+
+
 class Profiler:
     def __init__(self, engine: Engine, rows: int, row_id: str | None) -> None:
         self.engine, self.rows = engine, rows
+        self._extents: dict[str, Extent] = {}  # by covariate
         self.is_sampled, self.sampled = bool(row_id) and rows > 2 * SAMPLE_ROWS, engine.table
         if self.is_sampled:
             self.sampled += f" WHERE {in_block_sample(str(row_id), SAMPLE_ROWS / rows)}"
@@ -42,11 +51,11 @@ class Profiler:
         free = [j for j, column in enumerate(columns) if column.is_stored and column.type != "BOOLEAN"]
         found: dict[int, tuple] = {}
         for part in (free, [j for j in range(len(terms)) if j not in free]):
-            found |= zip(part, self._aggregate([values[j] for j in part], EXTENT), strict=True)
+            found |= zip(part, self.aggregate([values[j] for j in part], EXTENT), strict=True)
         extents = [(count, float(low or 0), float(high or 0)) for _, (count, low, high) in sorted(found.items())]
         unclean = [j for j, (_, low, high) in enumerate(extents) if not math.isfinite(high - low)]
         terms = [replace(t, value=nan_as_null(t.value)) if j in unclean else t for j, t in enumerate(terms)]
-        again = self._aggregate([{"x": terms[j].value} for j in unclean], [*EXTENT, "count_if(isinf({x}))"])
+        again = self.aggregate([{"x": terms[j].value} for j in unclean], [*EXTENT, "count_if(isinf({x}))"])
         for j, (count, low, high, infinite) in zip(unclean, again, strict=True):
             if infinite:
                 raise InputError(
@@ -61,16 +70,26 @@ class Profiler:
         open_ = [j for j, (_, low, high) in enumerate(extents) if high - low > (j in whole)]
         for j, term in zip(open_, self._shapes([(terms[j], *extents[j][1:]) for j in open_]), strict=True):
             terms[j] = term
+        for term, column, (_, low, high) in zip(terms, columns, extents, strict=False):
+            if term.kind == "continuous":
+                self._extents[term.covariate] = Extent(column, low, high)
+                if column.is_stored and column.is_number:
+                    refuse_dates_as_digits(self.engine, self.sampled, column, low, high)
         return [Number(term, count < self.rows) for term, (count, *_) in zip(terms, extents, strict=True)]
+
+    def continuous(self, design: Design) -> dict[int, Extent]:
+        """The terms that are a covariate itself and have three values or more, by their place in the design."""
+        own = [(j, term) for j, term in enumerate(design.terms) if term.kind == "continuous" and term.level is None]
+        return {j: self._extents[term.covariate] for j, term in own if term.covariate in self._extents}
 
     def _shapes(self, ranged: Sequence[tuple[Term, float, float]]) -> list[Term]:
         """Turn the terms that have values between their extremes into continuous ones."""
         values = [{"x": term.value, "low": literal(low), "high": literal(high)} for term, low, high in ranged]
         probes = ["count_if({x} > {low} AND {x} < {high})", "avg({x})"]
-        found = self._aggregate(values, probes, self.sampled)
+        found = self.aggregate(values, probes, self.sampled)
         # A sample can miss the rare values of a column that is nearly a flag.
         doubtful = [j for j, (between, _) in enumerate(found) if self.is_sampled and not between]
-        for j, exact in zip(doubtful, self._aggregate([values[j] for j in doubtful], probes), strict=True):
+        for j, exact in zip(doubtful, self.aggregate([values[j] for j in doubtful], probes), strict=True):
             found[j] = exact
         continuous = [j for j, (between, _) in enumerate(found) if between]
         # Distances are in units of the range, so that no power overflows.
@@ -80,7 +99,7 @@ class Profiler:
         ]
         moments = ["avg(abs({d}))", "avg({d} * {d})", "avg({d} * {d} * ({d} * {d}))"]
         scaled = f"(SELECT {', '.join(distances)} FROM {self.sampled})"
-        shapes = self._aggregate([{"d": f"d_{j}"} for j in continuous], moments, scaled)
+        shapes = self.aggregate([{"d": f"d_{j}"} for j in continuous], moments, scaled)
         terms = [term for term, *_ in ranged]
         for j, (deviation, square, fourth) in zip(continuous, shapes, strict=True):
             # Powers of two scale exactly, and a rounded centre does not depend on the order of summation.
@@ -108,13 +127,15 @@ class Profiler:
                 break
         return sorted(set(found or []))
 
-    def levels(self, name: str, value: str) -> tuple[str | None, ...]:
-        """In byte order, with the missing level last."""
+    def levels(self, name: str, value: str, text: Column | None = None) -> tuple[str | None, ...]:
+        """In byte order, with the missing level last. `text` is the column, if only its type makes it a category."""
         found = self.engine.rows(
             f"""SELECT level, count(*) OVER () FROM (SELECT DISTINCT {value} AS level FROM {self.engine.table})
             LIMIT {limits.MAX_LEVELS + 1}"""
         )
         count = found[0][1]
+        if text:
+            refuse_dates_as_text(self.engine, text, [level for level, _ in found], self.rows)
         if count > max(self.rows / 2, 20):
             raise self._identifier(name, count, "if it holds numbers as text, cast it")
         if count > limits.MAX_LEVELS:
@@ -129,7 +150,7 @@ class Profiler:
         for column, _, low, high in extents:
             counts_rows, named = high - low + 1 == self.rows, IDENTIFIER_NAME.search(column.name)
             if self.rows >= 50 and column.is_stored and (counts_rows or named):
-                ((count,),) = self._aggregate([{"x": column.sql}], ["count(DISTINCT {x})"])
+                ((count,),) = self.aggregate([{"x": column.sql}], ["count(DISTINCT {x})"])
                 if count == self.rows or (named and count > self.rows / 2):
                     raise self._identifier(column.name, count, f"if it is a quantity, write it as {column.sql} * 1.0")
 
@@ -139,7 +160,7 @@ class Profiler:
             f"Leave it out, or, {otherwise}."
         )
 
-    def _aggregate(self, fields: Sequence[dict[str, str]], patterns: Sequence[str], source: str = "") -> list[tuple]:
+    def aggregate(self, fields: Sequence[dict[str, str]], patterns: Sequence[str], source: str = "") -> list[tuple]:
         """Each pattern, filled with each set of fields, in one scan."""
         if not fields:
             return []

@@ -29,7 +29,7 @@ def build_design(profiler: Profiler, covariates: Covariates, censored_arms: Arms
             terms.append(Term(term.covariate, MISSING, "binary", term.position, is_missing))
 
     categories = {
-        c.column.name: (k, c.column.as_text, profiler.levels(c.column.name, c.column.as_text))
+        c.column.name: (k, c.column.as_text, _levels(profiler, c))
         for k, c in enumerate(covariates.main, 1)
         if c.categorical
     }
@@ -63,6 +63,13 @@ def with_levels(terms: list[Term], categories: dict[str, tuple[int, str, tuple[s
         if len(names) == 2:  # the second says it all
             terms[-2:] = replace(terms[-2], shown=False), replace(terms[-1], other_level=names[0])
     return Design(tuple(terms), tuple(placed))
+
+
+def _levels(profiler: Profiler, covariate: Covariate) -> tuple[str | None, ...]:
+    column = covariate.column
+    # An expression that gives text, such as strftime, was written to make levels.
+    is_plain_text = column.is_stored and not covariate.declared
+    return profiler.levels(column.name, column.as_text, column if is_plain_text else None)
 
 
 def _spline(profiler: Profiler, covariate: Covariate, linear: Term) -> Iterator[Term]:

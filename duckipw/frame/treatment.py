@@ -4,7 +4,7 @@ from typing import Any
 
 from duckipw import limits
 from duckipw.engines.base import Engine
-from duckipw.errors import InputError, listing
+from duckipw.errors import InputError, listing, row_count
 from duckipw.quoting import literal
 from duckipw.spec.columns import Column
 from duckipw.spec.design import Arms
@@ -19,12 +19,17 @@ def read_arms(engine: Engine, column: Column, request: Request) -> Arms:
     counts = dict(
         engine.rows(
             f"""SELECT CAST(value AS VARCHAR), n FROM (
-                SELECT {column.without_nan} AS value, count(*) AS n FROM {engine.table} GROUP BY 1
+                SELECT {column.as_level} AS value, count(*) AS n FROM {engine.table} GROUP BY 1
             ) ORDER BY value NULLS FIRST LIMIT {limits.MAX_ARMS + 2}"""
         )
     )
     rows_without = counts.pop(None, 0)
-    labels = _control_first(column, list(counts), request)
+    try:
+        labels = _control_first(column, list(counts), request)
+    except InputError as error:
+        if not (counts and rows_without):
+            raise
+        raise InputError(f"{error} {_about_nulls(column, rows_without)}") from None
     values = [literal(label) if column.is_text else f"CAST({literal(label)} AS {column.type})" for label in labels]
     if len(labels) == 2 and not rows_without:
         sql = f"CAST({column.sql} = {values[1]} AS INTEGER)"
@@ -33,6 +38,14 @@ def read_arms(engine: Engine, column: Column, request: Request) -> Arms:
     named = None if request.treated is None else labels.index(_label(column, labels, request.treated, "treated"))
     treated = 1 if len(labels) == 2 else named
     return Arms(tuple(labels), sql, treated, tuple(counts[label] for label in labels), rows_without)
+
+
+def _about_nulls(column: Column, rows: int) -> str:
+    untreated = "'none'" if column.is_text else "false" if column.type == "BOOLEAN" else "0"
+    return (
+        f"It is NULL in {row_count(rows)}, and a row without a treatment is left out. If those are the controls, as "
+        f"after a LEFT JOIN, store coalesce({column.without_nan}, {untreated}) as the treatment."
+    )
 
 
 def _control_first(column: Column, labels: list[str], request: Request) -> list[str]:

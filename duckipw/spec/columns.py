@@ -66,10 +66,15 @@ class Column:
         return nan_as_null(self.sql) if self.type in FLOATING else self.sql
 
     @property
+    def as_level(self) -> str:
+        """Adding zero turns -0.0 into 0.0, which would otherwise be two levels."""
+        return f"({self.without_nan} + 0)" if self.type in FLOATING else self.sql
+
+    @property
     def as_text(self) -> str:
         if self.type == ZONED:  # in UTC, whatever the session's zone
             return f"CAST(make_timestamp(epoch_us({self.sql})) AS VARCHAR)"
-        return f"CAST({self.without_nan} AS VARCHAR)"
+        return f"CAST({self.as_level} AS VARCHAR)"
 
 
 def nan_as_null(value: str) -> str:
