@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from duckipw import inventory, limits
+from duckipw import inventory
+from duckipw.disclosure import Disclosed
 from duckipw.errors import InputError, did_you_mean
 from duckipw.results import Fit
 from duckipw.spec.calls import ARGUMENTS, MACROS
@@ -18,9 +19,10 @@ def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows
     for name in arguments.keys() - ACCEPTED:
         raise InputError(f"publish has no argument {name!r}. {did_you_mean(name, [*ACCEPTED, 'keep', 'note'])}")
 
+    disclosed = Disclosed(fit)
+
     def rows(macro: str, **more: Any) -> list[dict[str, Any]]:
-        passed = {name: value for name, value in arguments.items() if name in MACROS[macro].arguments}
-        return [_placed(row, fit, arguments) for row in fit.rows(macro, **passed, **more)]
+        return [_placed(row, fit, arguments) for row in disclosed.rows(macro, {**arguments, **more})]
 
     diagnostics = rows("diagnostics", estimand=estimand)
     own = diagnostics[0]["estimand"]
@@ -37,8 +39,6 @@ def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows
     settings = {name: arguments.get(name, ARGUMENTS[name].default) for name in ("level", "scale", "per")}
     for row in effects:
         row |= {"confidence_level": settings["level"], "scale": settings["scale"].lower(), "per": settings["per"]}
-        if min(row["n_treated"], row["n_control"]) < limits.MIN_ARM_ROWS:
-            row["naive_difference"] = None
     described = {
         "table_name": fit.table,
         "fit": fit.name or "",
@@ -52,7 +52,7 @@ def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows
     return {
         "fits": [described],
         "effects": effects,
-        "balance": _without_tiny_arms(balance, diagnostics),
+        "balance": balance,
         "diagnostics": diagnostics,
     }
 
@@ -66,17 +66,6 @@ def _placed(row: dict[str, Any], fit: Fit, arguments: Mapping[str, Any]) -> dict
         "group_label": inventory.group_label(group) or "all",
         "group_json": _json(group),
     }
-
-
-def _without_tiny_arms(balance: list[dict[str, Any]], diagnostics: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The means of an arm of one or two rows are those rows' own data."""
-
-    def cell(row: Mapping[str, Any]) -> tuple[Any, ...]:
-        return row["group_json"], row["estimand"], row.get("outcome"), row["treated"]
-
-    sizes = (row for row in diagnostics if row["metric"] in ("n_treated", "n_control"))
-    tiny = {cell(row) for row in sizes if (row["value"] or 0) < limits.MIN_ARM_ROWS}
-    return [row for row in balance if cell(row) not in tiny]
 
 
 def _json(value: Any) -> str:

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from duckipw.disclosure import MIN_VALUES, is_enough
 from duckipw.errors import InputError
 from duckipw.limits import SMD_BAR
 from duckipw.report import canvas, wording
@@ -56,6 +57,8 @@ def overlap(findings: Findings) -> Drawn:
             for (arm, name, colour), side in zip(ARMS, (1, -1), strict=True):
                 whole = sum(row[f"{stem}_{arm}"] or 0 for row in rows) or 1
                 shares = bins.sums(rows, f"{stem}_{arm}") / whole
+                if stem == "weight":
+                    shares *= is_enough(bins.sums(rows, f"n_{arm}"))
                 panel.stairs(side * shares, bins.edges, fill=True, color=colour, label=name)
             panel.axhline(0, color="white", linewidth=0.8)
             panel.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(abs(100 * share), 6):g}%"))
@@ -72,7 +75,7 @@ def weights(findings: Findings) -> Drawn:
         panel.axhline(1, color=canvas.NAIVE, linewidth=0.8)
         for arm, name, colour in ARMS:
             n, weight = bins.sums(rows, f"n_{arm}"), bins.sums(rows, f"weight_{arm}")
-            if (held := weight > 0).any():
+            if (held := is_enough(n) & (weight > 0)).any():
                 average = sum(row[f"weight_{arm}"] or 0 for row in rows) / sum(row[f"n_{arm}"] for row in rows)
                 panel.plot(middles[held], weight[held] / n[held] / average, "o-", ms=4, color=colour, label=name)
 
@@ -108,7 +111,7 @@ def calibration(findings: Findings) -> Drawn:
         panel.patch.set_visible(False)
         ends = bins.edges[[0, -1]]
         panel.plot(ends, ends, "--", color=canvas.NAIVE, linewidth=0.9, label="Perfect calibration")
-        points = [row for row in rows if bins.holds(row) and row["mean_score"] is not None]
+        points = [row for row in rows if bins.holds(row) and is_enough(row["n"]) and row["mean_score"] is not None]
         panel.scatter(
             [row["mean_score"] for row in points],
             [row["share_treated"] for row in points],
@@ -133,7 +136,10 @@ def _binned(findings: Findings) -> tuple[ScoreBins, list[list[Row]], list[str]]:
     shown = contrasts[:MOST_CONTRASTS]
     bins = choose_bins([row for rows in shown for row in rows])
     beyond = max(sum(row["n_treated"] + row["n_control"] for row in rows if not bins.holds(row)) for rows in shown)
+    counts = np.array([bins.sums(rows, f"n_{arm}") for rows in shown for arm, _, _ in ARMS])
     notes = [
+        f"Of a bin with fewer than {MIN_VALUES} rows, only the count is drawn."
+        * (not is_enough(counts[counts > 0]).all()),
         wording.left_out(len(shown), len(contrasts), "comparisons"),
         f"Rows with scores beyond the axis: {'up to ' if len(shown) > 1 else ''}{beyond:,}." if beyond else "",
         "Rows that were trimmed have no score, and are not drawn." if findings.fit.request["trim"] else "",

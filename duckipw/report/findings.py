@@ -3,19 +3,18 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from duckipw.disclosure import Answers, Disclosed, Row, withhold_beside_total
 from duckipw.errors import InputError, IpwError, StaleError, StorageError, did_you_mean, one_of
-from duckipw.results import Fit
 from duckipw.spec.calls import ARGUMENTS, MACROS
 from duckipw.spec.estimands import ESTIMANDS
 
-Row = dict[str, Any]
 ACCEPTED = (*MACROS["att"].options, "estimand", "denominator")
 
 
 class Findings:
     """The overall answer and its audit pool all groups and segments; `breakdown` has each of them."""
 
-    def __init__(self, fit: Fit, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, fit: Answers, arguments: Mapping[str, Any]) -> None:
         given = {name: value for name, value in arguments.items() if value is not None}
         for name in given:
             if name not in ACCEPTED:
@@ -34,25 +33,24 @@ class Findings:
         groups = [] if self._choice("across_groups") == "true" else request["by"]
         self.cell_names = [*groups, *([given["segment"]] if given.get("segment") else [])]
         self.pooled = self.given | {"segment": None} | ({"across_groups": True} if request["by"] else {})
-        self._answers: dict[str, list[Row] | IpwError] = {}
+        self.disclosed = Disclosed(fit)
 
     @property
     def effect_macro(self) -> str:
         return self.estimand.lower()
 
-    @property
-    def calls(self) -> list[str]:
-        """The calls that have been answered, as a SQL user would write them."""
-        return [call for call, answer in self._answers.items() if isinstance(answer, list)]
-
     def overall(self, macro: str, **arguments: Any) -> list[Row]:
-        return self._ask(macro, self.pooled | arguments)
+        return self.disclosed.rows(macro, self.pooled | arguments)
 
     def breakdown(self, macro: str) -> list[Row]:
         """Every group and segment, if any. Their columns may have any name, so they are gathered in `cell`."""
         n = len(self.cell_names)
-        rows = self._ask(macro, self.given if n else self.pooled)
-        return [dict(list(row.items())[n:], cell=tuple(row.values())[:n]) for row in rows]
+        rows = self.disclosed.rows(macro, self.given if n else self.pooled)
+        cells = [dict(list(row.items())[n:], cell=tuple(row.values())[:n]) for row in rows]
+        if macro == self.effect_macro:
+            for same in grouped(cells, "outcome", "treated").values():
+                withhold_beside_total(same)
+        return cells
 
     def effects(self) -> list[Row]:
         return self.overall(self.effect_macro)
@@ -62,28 +60,8 @@ class Findings:
             raise InputError("ipw_sensitivity has no bounds for a rate. Leave out per to bound the outcome's mean.")
         return self.overall("sensitivity")
 
-    def effect_query(self) -> str:
-        return self.fit.sql(self.effect_macro, **_taken_by(self.effect_macro, self.given))
-
     def _choice(self, name: str) -> str:
         return one_of(name, self.given.get(name, ARGUMENTS[name].default), ARGUMENTS[name].choices)
-
-    def _ask(self, macro: str, offered: Mapping[str, Any]) -> list[Row]:
-        arguments = _taken_by(macro, offered)
-        call = self.fit.call(macro, **arguments)
-        if call not in self._answers:
-            try:
-                self._answers[call] = self.fit.rows(macro, **arguments)
-            except IpwError as error:
-                self._answers[call] = error
-        answer = self._answers[call]
-        if isinstance(answer, IpwError):
-            raise answer
-        return answer
-
-
-def _taken_by(macro: str, offered: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in offered.items() if name in MACROS[macro].arguments}
 
 
 def attempt(part: Callable[[], dict[str, Any]]) -> dict[str, Any]:

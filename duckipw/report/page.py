@@ -8,14 +8,13 @@ from typing import Any
 
 from minijinja import Environment
 
+from duckipw.disclosure import MIN_VALUES, Answers
 from duckipw.report import tables, wording
 from duckipw.report.findings import Findings, Row, attempt, grouped
-from duckipw.results import Fit
 from duckipw.spec.request import Request
 
 MOST_ANSWERS = 3
 MOST_NOTEBOOK_ROWS = 10
-MOST_QUERY_CHARACTERS = 60_000
 
 
 def render(template: str, **context: Any) -> str:
@@ -28,7 +27,7 @@ def render(template: str, **context: Any) -> str:
     return environment.render_template(template, **context)
 
 
-def title(fit: Fit) -> str:
+def title(fit: Answers) -> str:
     named = f", fit {wording.label(fit.name)}" if fit.name else ""
     return f"Effect of {wording.label(fit.request['treatment'])} in {wording.label(fit.table)}{named}"
 
@@ -54,12 +53,13 @@ def report(findings: Findings) -> str:
         "model": attempt(lambda: _model(findings)),
         "se_methods": list(dict.fromkeys(row["se_method"] for row in effects)),
         "written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        "least": MIN_VALUES,
+        "effect_macro": findings.effect_macro,
         "fit_call": _fit_call(findings.fit),
     }
     if findings.has_outcome:
         context["fragility"] = attempt(lambda: _fragility(findings))
-        context["query"] = attempt(lambda: _query(findings))
-    return render("report.html", calls=findings.calls, **context)
+    return render("report.html", calls=findings.disclosed.calls, **context)
 
 
 def _opening(findings: Findings, most: int) -> Row:
@@ -143,12 +143,7 @@ def _model(findings: Findings) -> Row:
     return tables.model(rows) if rows else tables.table([], [], "These scores come with no coefficients.")
 
 
-def _query(findings: Findings) -> Row:
-    text = findings.effect_query()
-    return {"text": text if len(text) <= MOST_QUERY_CHARACTERS else None, "macro": findings.effect_macro}
-
-
-def _fit_call(fit: Fit) -> str:
+def _fit_call(fit: Answers) -> str:
     defaults: Row = {field.name: [] if field.default == () else field.default for field in fields(Request)}
     given = {name: value for name, value in fit.request.items() if value != defaults.get(name, MISSING)}
     lines = [f"    {name}={value!r},\n" for name, value in given.items()]

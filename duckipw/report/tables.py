@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from duckipw.disclosure import MIN_VALUES
 from duckipw.report import wording
 from duckipw.report.findings import Findings, Row, grouped
 from duckipw.report.wording import count, fixed, label, margin, number, percent
@@ -11,8 +12,8 @@ MOST_ROWS = 40
 MOST_CHECKED_COMPARISONS = 4
 CHECKS = {
     "auc": "AUC of the scores",
-    "min_score": "Lowest score",
-    "max_score": "Highest score",
+    "min_score": "Lowest score, rounded down",
+    "max_score": "Highest score, rounded up",
     "n_treated": "Treated rows",
     "n_control": "Control rows",
     "ess_treated": "Effective treated rows",
@@ -179,7 +180,10 @@ def baseline(findings: Findings, rows: list[Row]) -> Row:
     ]
     denominators = "; ".join(dict.fromkeys(row["denominator"] for row in rows))
     cut = wording.left_out(len(chosen), len(rows), "rows: the least balanced before and after weighting")
-    note = f"A level's mean is its share of the rows. Denominator of the SMD: {denominators}. {cut}"
+    note = (
+        f"A level's mean is its share of the rows. Levels and figures of fewer than {MIN_VALUES} rows are withheld. "
+        f"Denominator of the SMD: {denominators}. {cut}"
+    )
     return table([row for row in rows if id(row) in chosen], columns, note)
 
 
@@ -204,6 +208,8 @@ def checks(findings: Findings, rows: list[Row]) -> Row:
         def text(row: Row) -> str:
             if row["metric"].startswith(("n_", "ess_")):
                 return count(row[name])
+            if row["metric"] in ("min_score", "max_score") and row[name] is not None:
+                return f"{row[name]:.15g}"
             return percent(row[name]) if "share" in row["metric"] else number(row[name])
 
         return text

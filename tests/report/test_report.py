@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from html.parser import HTMLParser
+from pathlib import Path
 
 import duckdb
 import matplotlib
@@ -22,6 +23,7 @@ from support import COVARIATES, campaign, fit, one
 import duckipw
 from duckipw.errors import InputError, StaleError, StorageError
 from duckipw.report import wording
+from duckipw.report.output import write
 
 PLOTS = ["love", "calibration", "overlap", "weights", "forest", "sensitivity"]
 HOSTILE = ["</svg><script>alert(1)</script>", "$\\bad{ $5 & {{ 7 * 7 }}", "東日本のお客様"]
@@ -117,7 +119,7 @@ def test_the_code_shown_reproduces_the_answer(plain, page, con):
     calls = page.texts["calls"].strip().splitlines()
     answers = [plain.database.execute(call).df() for call in calls]
     assert all(len(answer) for answer in answers)
-    assert plain.database.execute(page.texts["query"]).df().estimate[0] == pytest.approx(answers[0].estimate[0])
+    assert answers[0].estimate[0] == pytest.approx(one(plain)["estimate"])
     con.register("frame", campaign()).execute("CREATE TABLE t AS FROM frame")
     again = eval(page.texts["fit"], {"duckipw": duckipw, "database": con})
     assert one(again)["estimate"] == pytest.approx(one(plain)["estimate"])
@@ -159,32 +161,63 @@ def test_a_stale_fit_keeps_the_old_report_and_tells_the_notebook(con, tmp_path):
     assert "raised average y" in Page(fitted._repr_html_()).texts["all"]
     con.execute("UPDATE t SET x = x + 1 WHERE id = 3")
     old = tmp_path / "r.html"
-    old.write_text("<html>old</html>")
+    write(old, "<html>old</html>")
     with pytest.raises(StaleError):
         fitted.report(old)
-    assert old.read_text() == "<html>old</html>"
+    assert old.read_text().startswith("<html>old</html>")
     shown = Page(fitted._repr_html_()).texts["all"]
     assert "refit" in shown.lower() and "raised" not in shown
 
 
-def test_only_html_is_overwritten(plain, tmp_path):
+def test_only_a_report_is_overwritten(plain, tmp_path):
     database, alias = tmp_path / "data.duckdb", tmp_path / "alias.html"
     duckdb.connect(database).close()
     alias.symlink_to(database)
     before = database.read_bytes()
     for path in (database, alias, tmp_path):
-        with pytest.raises(InputError, match="not an HTML file"):
+        with pytest.raises(InputError, match="not a report.*delete that file"):
             plain.report(path)
     assert database.read_bytes() == before
     with pytest.raises(InputError, match="no folder"):
         plain.report(tmp_path / "absent" / "r.html")
 
 
-def test_a_write_is_whole_or_nothing(tmp_path, monkeypatch):
-    from duckipw.report.output import write
+RELEASED = """<!DOCTYPE html>
+<html lang="en">
+<head></head>
+<body>
+<main class="duckipw">
+<p class="note">Written by duckipw on 2026-12-01 09:30 UTC. This file holds aggregates only.</p>
+</main>
+</body>
+</html>"""
 
+
+def test_a_page_is_replaced_only_as_duckipw_wrote_it(page, tmp_path):
     target = tmp_path / "r.html"
-    target.write_text("\n<!doctype HTML>old")
+    for ours in (page.html, page.html.replace("\n", "\r\n"), RELEASED, ""):
+        target.write_bytes(ours.encode())
+        write(target, "new")
+        assert target.read_text().startswith("new")
+    edited = page.html.replace("</h1>", "</h1><p>My remarks</p>")
+    for theirs in ("<!doctype html><p>Written by duckipw", edited, edited.rpartition("\n")[0], RELEASED + "<p>Mine"):
+        target.write_bytes(theirs.encode())
+        with pytest.raises(InputError, match="not a report"):
+            write(target, "new")
+        assert target.read_bytes() == theirs.encode()
+
+
+def test_the_report_imports_nothing_that_imports_it():
+    sources = [
+        path for name in ("report", "disclosure") for path in (Path(duckipw.__file__).parent / name).glob("*.py")
+    ]
+    imported = {name for path in sources for name in re.findall(r"from duckipw(?:\.| import )(\w+)", path.read_text())}
+    assert imported and not imported & {"results", "api", "inventory", "engines", "publishing", "cli", "jobs"}
+
+
+def test_a_write_is_whole_or_nothing(tmp_path, monkeypatch):
+    target = tmp_path / "r.html"
+    target.touch()
     target.chmod(0o600)
     write(target, "<html>new")
     assert target.stat().st_mode & 0o777 == 0o600
@@ -195,7 +228,7 @@ def test_a_write_is_whole_or_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(type(target), "replace", full)
     with pytest.raises(StorageError, match="No space"):
         write(target, "<html>newer")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["<html>new"]
+    assert [path.read_text().split("\n")[0] for path in tmp_path.iterdir()] == ["<html>new"]
 
 
 @pytest.mark.parametrize(
@@ -271,15 +304,17 @@ def test_score_plots_zoom_in_on_a_rare_treatment_and_match_the_rows(con):
     assert edges[-2] < scores.ipw_score.max() < 0.2 and len(edges) > 10
     counts, weights = np.histogram(controls, edges)[0], np.histogram(controls, edges, weights=odds)[0]
     assert -before.values == pytest.approx(counts / len(controls))
-    assert -after.values == pytest.approx(weights / odds.sum())
+    assert -after.values == pytest.approx(weights / odds.sum() * (counts >= 3))
     beyond = (scores.ipw_score >= edges[-1]).sum()
     assert (f"beyond the axis: {beyond}." in words(figure)) == (beyond > 0)
 
     drawn = line(fitted.plot("weights").axes[0], "Control").get_ydata()
-    assert drawn == pytest.approx(weights[counts > 0] / counts[counts > 0] / odds.mean())
+    assert drawn == pytest.approx(weights[counts >= 3] / counts[counts >= 3] / odds.mean())
 
     points, histogram = fitted.plot("calibration").axes
-    binned = scores.groupby(pd.cut(scores.ipw_score, edges, right=False), observed=True)[["ipw_score", "z"]].mean()
+    binned = scores.groupby(pd.cut(scores.ipw_score, edges, right=False), observed=True)[["ipw_score", "z"]]
+    assert binned.size().min() < 3
+    binned = binned.mean()[binned.size() >= 3]
     assert np.asarray(points.collections[0].get_offsets()) == pytest.approx(binned.to_numpy())
     assert histogram.findobj(StepPatch)[0].get_data().values == pytest.approx(np.histogram(scores.ipw_score, edges)[0])
 
