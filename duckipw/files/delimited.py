@@ -61,7 +61,7 @@ def delimited_source(copy: Path, options: Options, notes: list[str], unit: str =
         ) WHERE {" OR ".join(f"trim({cell}) <> ''" for cell in cells)}"""
     headers = [" ".join(cell.split()) for cell in rows[top][:width]]
     usual_decimal = "." if delimiter == "," else None
-    return Source(query, headers, notes, usual_decimal=usual_decimal, locate=locate, explain=explain)
+    return Source(query, headers, notes, is_sheet=True, usual_decimal=usual_decimal, locate=locate, explain=explain)
 
 
 def numbered_rows(path: Path, delimiter: str, *, by_line: bool = True) -> Iterator[tuple[int, Row]]:

@@ -13,6 +13,8 @@ from duckipw.files.readings import Reading
 from duckipw.files.records import Options
 from duckipw.quoting import literal
 
+MANY_VALUES = 10
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -22,6 +24,7 @@ class Choice:
     # Two ways to read every example. `reading` then fits only the cells that both can read.
     rivals: dict[str, Reading] = field(default_factory=dict)
     doubtful_cell: str = ""
+    has_year_last: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,20 @@ def choose(examples: Examples, options: Options) -> Choice:
     if examples.first_fit([readings.EMPTY]):
         return Choice(readings.EMPTY)
     if reading := examples.first_fit(stated_dates(examples.con, options) + readings.INTEGERS):
-        padded = next((cell for cell in examples.cells if re.fullmatch(r"0\d+", cell)), None)
-        note = f"read as numbers, {padded!r} too. If they are codes, pass --categorical"
-        return Choice(reading, note if padded and reading in readings.INTEGERS else "")
+        return Choice(reading)
+    padded = next((cell for cell in examples.cells if re.fullmatch(r"0[0-9]+", cell)), None)
+    if padded and examples.first_fit([readings.CODES]):
+        note = f"read as codes, as {padded!r} starts with a zero. If they are amounts, remove the leading zeros"
+        return Choice(readings.CODES, note)
     if examples.first_fit([readings.BOOLEAN]):
         return Choice(readings.BOOLEAN)
     if choice := choose_number(examples, options):
         return choice
+    # A few times such as 09:00 are more likely the names of slots.
+    if reading := examples.first_fit(
+        [readings.LONG_TIMES] + [readings.SHORT_TIMES] * (len(examples.cells) > MANY_VALUES)
+    ):
+        return Choice(reading, "read as hours, so that 1:30 is 1.5. If they are labels, pass --categorical")
     if not examples.where(readings.IS_QUANTITY):
         return Choice(readings.WORDS, text_note(examples.cells))
     return choose_date(examples, options) or Choice(readings.TEXT, text_note(examples.cells))
@@ -88,7 +98,9 @@ def choose_date(examples: Examples, options: Options) -> Choice | None:
     }
     if len(fitting) == 2:
         return between(examples, fitting)
-    return next((Choice(reading, f"read as dates, {order}") for order, reading in fitting.items()), None)
+    return next(
+        (Choice(reading, f"read as dates, {order}", has_year_last=True) for order, reading in fitting.items()), None
+    )
 
 
 def between(examples: Examples, rivals: dict[str, Reading], note: str = "") -> Choice:

@@ -8,7 +8,10 @@ from duckipw.files.names import loose, mentioned
 Row = list[str]
 
 HEAD_ROWS = 200
-TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt(summe)?|totale|totaal|合計|総計", re.IGNORECASE)
+TOTALS = "(grand |sub-? ?)?totals?|sum|(zwischen|gesamt)?summe|gesamt(ergebnis)?|totale|totaal"
+TOTAL = re.compile(f"{TOTALS}|合計|総計|小計", re.IGNORECASE)
+TOTAL_WORD = rf"(?i)\b({TOTALS}|ergebnis|average|mean)\b|合計|総計|小計|集計"  # as in 'North Total'
+SUBTOTAL = r"(?i)^(sub-? ?total|grand total|zwischensumme|sous-total|小計)\W*$"
 REMARK = re.compile(r"#|[^\W\d][\w ]*:(\s|$)|\(\d+ rows?")
 
 
@@ -36,13 +39,17 @@ def header_index(rows: list[Row], columns: tuple[str, ...]) -> int:
     return max(range(len(rows)), key=rank)
 
 
+def is_total(row: Row) -> bool:
+    return any(TOTAL.fullmatch(label.rstrip(":")) for label in filled(row)[:1])
+
+
 def is_footer(row: Row, width: int, data: list[Row]) -> bool:
     """Whether a row at the end is a total or a remark. `data` are rows from the top of the table."""
     cells = filled(row)
     label = cells[0]
     if width < 2 or any(filled(other)[:1] == [label] for other in data if other != row):
         return False
-    if TOTAL.fullmatch(label.rstrip(":")):
+    if is_total(row):
         return True
     if REMARK.match(label):
         return len(row) < width or len(cells) == 1

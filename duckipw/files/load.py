@@ -6,6 +6,8 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import duckdb
 from python_calamine import CalamineError
@@ -19,7 +21,7 @@ from duckipw.files.text import copy_as_utf8
 from duckipw.files.workbook import workbook_source
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-UNREADABLE = (OSError, EOFError, zlib.error, csv.Error, CalamineError, duckdb.Error)
+UNREADABLE = (OSError, EOFError, zlib.error, csv.Error, CalamineError, BadZipFile, ParseError, duckdb.Error)
 
 
 def load_file(

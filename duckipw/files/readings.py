@@ -67,10 +67,25 @@ BOOLEAN = Reading(
 INTEGERS = [
     Reading(
         f"CASE WHEN CAST(TRY_CAST(cell AS {kind}) AS VARCHAR) = cell THEN TRY_CAST(cell AS {kind}) "
-        f"WHEN {matching('[-+]?[0-9]+')} THEN TRY_CAST({TRIMMED} AS {kind}) END"
+        f"WHEN {matching('[-+][0-9]+|0|[1-9][0-9]*')} THEN TRY_CAST({TRIMMED} AS {kind}) END"
     )
     for kind in ("BIGINT", "HUGEINT")
 ]
+CODES = Reading(f"CASE WHEN {matching('[0-9]+')} THEN {TRIMMED} END")
+
+
+def hours(pattern: str) -> Reading:
+    """Times of day and durations."""
+    parts = (
+        f"coalesce(TRY_CAST(split_part(ltrim({TRIMMED}, '-'), ':', {k + 1}) AS DOUBLE), 0) / {60**k}" for k in range(3)
+    )
+    sign = "CASE WHEN contains(cell, '-') THEN -1 ELSE 1 END"
+    return Reading(f"CASE WHEN {matching(pattern)} THEN {sign} * ({' + '.join(parts)}) END")
+
+
+# A column has one form or the other: beside 1:02:03, 12:30 could be hours or minutes.
+LONG_TIMES = hours(r"-?\d+:[0-5]\d:[0-5]\d(\.\d+)?")
+SHORT_TIMES = hours(r"-?\d+:[0-5]\d")
 
 
 def number(decimal: str, symbol: str = "") -> Reading:
@@ -85,8 +100,8 @@ def number(decimal: str, symbol: str = "") -> Reading:
     pattern = rf"^[-+]?{whole}([{decimal}]\d*)?([eE][-+]?\d+)?$"
     marks = literal(f"{decimal}{group} '")
     spelled = f"TRY_CAST(translate(regexp_extract({text}, {literal(pattern)}), {marks}, '.') AS DOUBLE)"
-    if symbol == "%":  # Beside 12%, a bare 0.12 could be on either scale.
-        return Reading(f"CASE WHEN contains(cell, '%') THEN {spelled} END")
+    if symbol == "%":  # Beside 12%, a bare 0.12 could be on either scale. Zero is the same on both.
+        return Reading(f"CASE WHEN contains(cell, '%') THEN {spelled} WHEN cell = '0' THEN 0 END")
     plain = "cell" if decimal == "." else "replace(cell, ',', '.')"
     unusual = "contains(cell, '_')" if decimal == "." else "contains(cell, '_') OR contains(cell, '.')"
     quick = f"CASE WHEN {unusual} THEN NULL ELSE nullif(TRY_CAST({plain} AS DOUBLE), 'NaN'::DOUBLE) END"

@@ -30,7 +30,8 @@ class Source:
     query: str
     headers: list[str]
     notes: list[str] = field(default_factory=list)
-    typed: frozenset[int] = frozenset()  # Columns that are not text.
+    typed: frozenset[int] = frozenset()  # Columns whose stored type is kept.
+    is_sheet: bool = False  # Laid out for people, and so perhaps with totals.
     usual_decimal: str | None = "."  # The mark that the format implies, if any.
     locate: Callable[[int, str], str] = lambda column, value: ""  # Gives " on line 7".
     explain: Callable[[str], None] = lambda error: None  # Raises a clearer error than DuckDB's.

@@ -18,7 +18,7 @@ def parquet_source(con: duckdb.DuckDBPyConnection, path: Path) -> Source:
     return Source(
         f"FROM {rows} AS file({', '.join(f'c{i}' for i in range(len(schema)))})",
         [column[0].strip() for column in schema],
-        typed=frozenset(i for i, column in enumerate(schema) if column[1] != "VARCHAR"),
+        typed=frozenset(range(len(schema))),
     )
 
 

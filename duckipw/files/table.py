@@ -14,7 +14,8 @@ from duckipw.files import readings
 from duckipw.files.inference import Choice, Examples, choose
 from duckipw.files.names import column_names, matches
 from duckipw.files.records import Options, Source
-from duckipw.files.refusals import refuse_doubt, refuse_strays
+from duckipw.files.refusals import refuse_doubt, refuse_half_swapped, refuse_strays
+from duckipw.files.totals import refuse_totals
 from duckipw.quoting import identifier, name_parts
 
 SAMPLE_ROWS = 2000
@@ -23,6 +24,7 @@ MISFIT = "duckipw: misfit cell"
 
 
 def create_table(con: duckdb.DuckDBPyConnection, source: Source, table: str, options: Options) -> list[str]:
+    target = identifier(*name_parts(table))
     positions = range(len(source.headers))
     categorical = matches(source.headers, options.categorical)
     named = categorical | matches(source.headers, options.columns or map(identifier, source.headers))
@@ -41,7 +43,7 @@ def create_table(con: duckdb.DuckDBPyConnection, source: Source, table: str, opt
             choices |= dict.fromkeys(doubts, Choice(readings.TEXT))
         for i in [i for i, choice in inferred.items() if i in used and choice.reading == readings.TEXT]:
             refuse_strays(examples[i], source, i, names[i], options)
-        if (checked or not doubts) and try_create(con, source, table, names, choices):
+        if (checked or not doubts) and try_create(con, source, target, names, choices):
             break
         if checked:
             raise InputError("The file changed while it was being read. Try again.")
@@ -53,6 +55,15 @@ def create_table(con: duckdb.DuckDBPyConnection, source: Source, table: str, opt
                 continue
             examples[i] = Examples(con, examples[i].cells + cells)
             inferred[i] = choose(examples[i], options)
+    try:
+        for i in sorted(used.intersection(choices)):
+            if choices[i].has_year_last:
+                refuse_half_swapped(con, source, i, names[i])
+        if source.is_sheet:
+            refuse_totals(con, source, target)
+    except InputError:
+        con.execute(f"DROP TABLE {target}")
+        raise
     notes = [f"Column {names[i]!r}: {choices[i].note}." for i in sorted(choices) if i in used and choices[i].note]
     renamed = [i for i in named if names[i] != source.headers[i]]
     return [f"Took column {source.headers[i]!r} for {names[i]!r}." for i in renamed] + notes
@@ -91,7 +102,7 @@ def try_create(
 
     columns = ", ".join(f"{column(i)} AS {identifier(name)}" for i, name in enumerate(names))
     try:
-        con.execute(f"CREATE TABLE {identifier(*name_parts(table))} AS SELECT {columns} FROM ({source.query}) AS file")
+        con.execute(f"CREATE TABLE {table} AS SELECT {columns} FROM ({source.query}) AS file")
     except duckdb.InvalidInputException as error:
         if MISFIT not in str(error):
             raise

@@ -126,7 +126,15 @@ def test_headers_take_the_names_in_use(load, con):
         (["1.230", "2,5"], {}, [1230, 2.5]),
         (["1.230", "7"], {"decimal": ","}, [1230, 7]),
         (["1\u00a0230,5", "−1", "3-", "１２"], {}, [1230.5, -1, -3, 12]),
-        (["12%", "7.5 %"], {}, [12, 7.5]),
+        (["12%", "7.5 %", "0"], {}, [12, 7.5, 0]),
+        (["02134", "94110", "NA"], {}, ["02134", "94110", None]),
+        (["0", "10", "-05"], {}, [0, 10, -5]),
+        (["007", "2.5"], {}, [7, 2.5]),
+        (["1:30:00", "26:00:36", "-0:15:00", "NA"], {}, [1.5, 26.01, -0.25, None]),
+        ([f"{hour}:30" for hour in range(12)], {}, [hour + 0.5 for hour in range(12)]),
+        (["09:00", "18:00"], {}, ["09:00", "18:00"]),
+        (["2022-07-20", "2022-07-01", "13-07-2022"], {}, [date(2022, 7, day) for day in (20, 1, 13)]),
+        (["2022-07-01", "02-07-2022", "13-07-2022"], {}, [date(2022, 7, day) for day in (1, 2, 13)]),
         (["12345678901234567890123", "1"], {}, [12345678901234567890123, 1]),
         (["18_24", "25_34"], {}, ["18_24", "25_34"]),
         (["1.2.10", "1.3.11"], {}, ["1.2.10", "1.3.11"]),
@@ -165,6 +173,7 @@ def test_other_columns_settle_the_decimal_mark(load):
         ("01/02/2024", "13/02/2024", (date(2024, 2, 1), date(2024, 2, 13))),
         ("2024-01-01", "2024-01-01 10:30:00", (datetime(2024, 1, 1), datetime(2024, 1, 1, 10, 30))),
         ("gold", "7", ("gold", "7")),
+        ("94110", "02134", ("94110", "02134")),
     ],
 )
 def test_late_cells_count(load, early, late, expected):
@@ -179,7 +188,11 @@ REFUSALS = [
     (column(*["oops"] * 2000, *range(3000)), {}, "'oops' on line 2"),
     (column(*["unknown"] * 50, *range(20)), {}, "'unknown' on line 2"),
     (column("3 kg", "4 kg"), {}, "'3 kg' on line 2"),
-    (column("$3", "$4", "€5"), {}, "'€5' on line 4"),
+    (column("$3", "$4", "€5"), {}, "mixes units: '€5' on line 4 and '.3' on line 2"),
+    (column("45%", "0.45"), {}, "mixes units: '0.45' on line 3 and '45%'"),
+    (column(*["0.45"] * 3000, "45%"), {}, "mixes units: '45%' on line 3,002"),
+    (column("2022-01-07", "13-07-2022"), {}, "'2022-01-07' on line 2.*swapped"),
+    (column(*["7/13/2022"] * 3000, "2022-01-07"), {}, "'2022-01-07' on line 3,002.*swapped"),
     (column("1.5", "2.5", "3,5"), {}, "'3,5' on line 4"),
     (column(7, "1.230"), {}, "'1.230' on line 3.*--decimal"),
     ('a,b\n1,"1,230"\n', {}, "'1,230' on line 2.*--decimal"),
@@ -211,6 +224,11 @@ def test_refusals(load, con, content, options, message):
     with pytest.raises(InputError, match=message):
         load(content, **options)
     assert con.execute("SHOW TABLES").fetchall() == []
+
+
+def test_text_in_parquet_stays_text(load, con, tmp_path):
+    con.sql("SELECT '94110' AS zip, 'NA' AS country, 3 AS n").write_parquet(str(tmp_path / "a.parquet"))
+    assert load(None, "a.parquet")[0] == [("94110", "NA", 3)]
 
 
 def test_workbook(load, tmp_path):
