@@ -16,6 +16,7 @@ class Names:
 
     def __init__(self, comparisons: Iterable[Comparison]) -> None:
         self.common: dict[str, set[str]] = {}
+        self.rare: dict[str, set[str]] = defaultdict(set)
         self.all_common: set[str] = set()
         self.scarce: set[str] = set()  # numbers with few values
         for comparison in comparisons:
@@ -28,6 +29,8 @@ class Names:
                     self.scarce.update([name] if any(map(is_few, term.behind)) else [])
                 elif is_enough(term.holders):
                     common.add(level)
+                else:
+                    self.rare[name].add(level)
                 levels[name] += [term] * term.is_level
             for name, terms in levels.items():
                 # Of two levels, ipw_balance lists only the second.
@@ -45,13 +48,15 @@ class Names:
 
     def allows(self, message: str) -> bool:
         """Whether each `covariate = value` in it has a common value."""
-        for sign in SIGN.finditer(message):
-            before, after = message[: sign.start()], message[sign.end() :]
-            name = max((name for name in self.common if before.endswith(name)), key=len, default=None)
-            if name in self.all_common or (name is None and self.common):  # without a name, it is an argument
-                continue
-            if not any(
-                after.startswith(v) and not CONTINUES.match(after, len(v)) for v in self.common.get(name or "", ())
-            ):
+        names = "|".join(map(re.escape, sorted(self.common, key=len, reverse=True))) or "(?!)"
+        # A name is matched whole, as an expression may have a sign of its own.
+        for found in re.finditer(rf"(?<!\w)(?P<name>{names})(?P<sign>{SIGN.pattern})?|{SIGN.pattern}", message):
+            name, after = found["name"], message[found.end() :]
+            if name is None:  # a group that could not be fitted has no levels to count
                 return False
+            if found["sign"] and name not in self.all_common:
+                # The longest, as "New" may be common and "New Town" rare.
+                value = max(filter(after.startswith, self.common[name] | self.rare[name]), key=len, default="")
+                if value not in self.common[name] or CONTINUES.match(after, len(value)):
+                    return False
         return True

@@ -75,6 +75,29 @@ def test_a_slope_within_a_level_counts_that_levels_rows(con):
     assert [term for term, mean in shown.items() if mean is None] == [("interact(x, region)", "south")]
 
 
+@pytest.mark.parametrize(
+    "design",
+    [
+        {},
+        {"by": "flag"},
+        {"treatment": "arm", "control": 0, "treated": 1},
+        {"sample_weight": "w"},
+        {"outcome": "partial", "missing_outcome": "weight"},
+        {"method": "entropy", "estimand": "ATT", "by": "flag"},
+    ],
+    ids="+".join,
+)
+def test_no_design_names_a_level_of_one_row(con, design):
+    frame = campaign(900).assign(arm=lambda f: f.z * (1 + f.id % 2), w=lambda f: 1 + f.id % 3)
+    frame["partial"] = frame.y.where(frame.id % 7 > 0)
+    frame.loc[frame.index[(frame.arm == 1) & frame.partial.notna()][0], ["region", "w"]] = ["west Planted", 9]
+    fitted = fit(con, frame, covariates=["x", "region"], **design)
+    macros = ("att", "balance", "diagnostics", "model")
+    assert "Planted" in str(fitted.rows("att"))
+    shown = str([Disclosed(fitted).rows(macro, {}) for macro in macros])
+    assert "Planted" not in shown and "'north'" in shown
+
+
 def test_ordinary_data_lose_nothing(con):
     frame = campaign(800).assign(tier=lambda f: 1 + f.id % 2, sign=lambda f: f.x - f.x.mean(), paid=lambda f: f.y > 6)
     frame["kind"] = np.where((frame.z == 1) & (frame.id % 9 == 0), "a", "b")
