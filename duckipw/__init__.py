@@ -7,6 +7,7 @@ from duckipw.errors import FitError, InputError, IpwError, StaleError, StorageEr
 
 if TYPE_CHECKING:
     from duckipw.api import drop, fit, load
+    from duckipw.jobs.refitting import refit
     from duckipw.publishing import publish
     from duckipw.results import Fit
     from duckipw.selection import select_covariates
@@ -23,6 +24,7 @@ __all__ = [
     "fit",
     "load",
     "publish",
+    "refit",
     "select_covariates",
 ]
 
@@ -31,6 +33,7 @@ _HOMES = {
     "fit": "api",
     "load": "api",
     "drop": "api",
+    "refit": "jobs.refitting",
     "Fit": "results",
     "select_covariates": "selection",
     "publish": "publishing",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from duckipw.credentials import concealed
 from duckipw.engines.base import Progress
 from duckipw.engines.duckdb import finding
 from duckipw.engines.duckdb.connections import connected
@@ -76,10 +77,11 @@ def fit(
 
     request = make_request(**given)
     progress = progress or (lambda *_: None)
-    if spark := spark_engine(database):
-        return spark.fit(database, table_name(table), request, progress)
-    with connected(database) as con:
-        return DuckFit(database, store.fit_table(con, table_name(table), request, progress))
+    with concealed(source := table_name(table)):
+        if spark := spark_engine(database):
+            return spark.fit(database, source, request, progress)
+        with connected(database) as con:
+            return DuckFit(database, store.fit_table(con, source, request, progress))
 
 
 def load(database: Any, table: str, name: str | None = None) -> Fit:
@@ -91,7 +93,7 @@ def load(database: Any, table: str, name: str | None = None) -> Fit:
 
 
 def drop(database: Any, table: str, name: str | None = None) -> None:
-    """Remove the named fit, or else all of the table's fits, with everything that they added."""
+    """Remove the named fit, or else all of the table's fits, with all that they added and that can be made again."""
     from duckipw.engines.duckdb import store
 
     if spark := spark_engine(database):

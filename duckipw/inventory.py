@@ -10,9 +10,7 @@ import duckdb
 
 from duckipw import api
 from duckipw.engines.duckdb import finding
-from duckipw.engines.duckdb.catalog import current_database
 from duckipw.engines.duckdb.connections import open_database, translated
-from duckipw.engines.duckdb.registry import Registry
 from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError, StorageError, one_of
 from duckipw.results import Fit
@@ -53,8 +51,7 @@ def chosen_fits(database: Any, table: str | None, name: str | None) -> Iterator[
 
 
 def _duck_fits(con: duckdb.DuckDBPyConnection, table: str | None) -> list[Fit]:
-    stored = finding.find_fits(con, table) if table else Registry(con, current_database(con)).read()
-    return [DuckFit(con, fit) for fit in stored]
+    return [DuckFit(con, fit) for fit in finding.chosen_fits(con, table)]
 
 
 def _spark_fits(spark: Any, table: str | None) -> list[Fit]:
@@ -67,7 +64,7 @@ def _spark_fits(spark: Any, table: str | None) -> list[Fit]:
 
 def _narrowed(fits: list[Fit], name: str | None) -> list[Fit]:
     if not fits:
-        raise InputError("This database has no fits. Make one with duckipw fit, or check the path.")
+        raise InputError(finding.NO_FITS)
     return _named(fits, name) if name else fits
 
 
@@ -75,6 +72,11 @@ def _named(fits: list[Fit], name: str | None) -> list[Fit]:
     if found := [fit for fit in fits if (fit.name or "").lower() == (name or "").lower()]:
         return found
     raise InputError(f"There is no fit {f'named {name!r}' if name else 'without a name'}. ipw_fits() lists the fits.")
+
+
+def stored(fit: Any) -> Any:
+    """The engine's own StoredFit. Each has a `record`."""
+    return fit.stored
 
 
 def effect_macro(estimand: str) -> str:

@@ -3,11 +3,13 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
 from duckipw.cli.parser import build_parser
 from duckipw.cli.wording import printable, with_flags
+from duckipw.credentials import redacted
 from duckipw.errors import IpwError
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
@@ -18,7 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _say(with_flags(str(message)))
+            status = _run(argv)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -48,8 +52,12 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _stop(message: str, status: int = BAD_INPUT) -> int:
-    print(f"duckipw: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+    _say(message)
     return status
+
+
+def _say(message: str) -> None:
+    print(f"duckipw: {printable(redacted(' '.join(message.splitlines())))}", file=sys.stderr)
 
 
 def _abandon_output() -> None:

@@ -22,7 +22,9 @@ def write_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and not on_screen:
         sys.stdout.reconfigure(encoding="utf-8", newline="")
 
-    def cell(value: Any) -> Any:
+    def cell(value: Any, column: str = "") -> Any:
+        if column == "reasons" and isinstance(value, list):  # codes, which hold no comma
+            value = ",".join(map(str, value))
         if value is None or type(value) in (int, float):
             return value
         plain = _plain(value)
@@ -34,7 +36,7 @@ def write_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     # csv quotes the characters of its own line ending only, so a lone \r needs the two-character one.
     writer = csv.writer(_UnixLines(), lineterminator="\r\n")
     writer.writerow(map(cell, columns))
-    writer.writerows(map(cell, row) for row in rows)
+    writer.writerows(map(cell, row, columns) for row in rows)
 
 
 class _UnixLines:

@@ -40,8 +40,8 @@ LAYOUTS = {
     "effect": layout(
         "estimand",
         "estimand outcome treated control estimate std_error ci_low ci_high p_value lift total naive_difference "
-        "n_treated n_control se_method status",
-        "naive_difference std_error p_value lift total n_treated n_control se_method",
+        "n_treated n_control se_method status reasons",
+        "naive_difference std_error p_value reasons lift total n_treated n_control se_method",
     ),
     "placebo": layout(
         "estimand",

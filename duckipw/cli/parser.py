@@ -171,6 +171,15 @@ def _add_upkeep(commands: Commands) -> None:
     run.add_argument("job", metavar="JOB.toml")
     run.add_argument("--force", **switch("refit even if nothing changed"))
 
+    refit = commands.on_table(
+        "refit",
+        "pipeline:refit",
+        "Repeat stored fits, for new data or after an upgrade.",
+        or_all=True,
+        prints=False,
+    )
+    add_options(refit, "the machine", ENGINE_OPTIONS)
+
     check = commands.on_fit(
         "check",
         "pipeline:check",

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from dataclasses import astuple, fields
 
-from duckipw import jobs
+from duckipw import inventory, jobs
 from duckipw.cli import databases
 from duckipw.cli.options import given
 from duckipw.cli.output import show
@@ -18,6 +18,14 @@ def run(args: Namespace) -> None:
     with working("Looking for changes") as progress:
         steps = jobs.run(args.job, force=bool(args.force), progress=progress)
     _report(args.format, jobs.Step, steps)
+
+
+def refit(args: Namespace) -> None:
+    from duckipw.jobs import refitting
+
+    with databases.existing(args, writing=True) as con, working("Refitting") as progress:
+        fits = refitting.refit(con, args.table, progress=progress)
+    _report("table", str, [f"{inventory.label(fit.table, fit.name)}: refitted" for fit in fits])
 
 
 def check(args: Namespace) -> int:

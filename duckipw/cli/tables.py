@@ -50,7 +50,8 @@ def write_table(
     if layout.has_source_rows:
         groups = [name for name in columns if not name.startswith("ipw_")]
     chosen = [name for name in layout.columns or columns if name in columns and name not in (*groups, "message")]
-    chosen = [name for name in chosen if name in ("estimate", "mean") or any(row[name] is not None for row in rows)]
+    filled = [name for name in chosen if any(row[name] not in (None, []) for row in rows)]
+    chosen = [name for name in chosen if name in ("estimate", "mean", *filled)]
     shared = [name for name in chosen if name in SHARED and len({str(row[name]) for row in rows}) == 1]
     shown = groups + [name for name in chosen if name not in shared]
     cells = {

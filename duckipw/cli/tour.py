@@ -1,6 +1,7 @@
 """duckipw demo."""
 
 import os
+import re
 import shlex
 from argparse import Namespace
 from contextlib import suppress
@@ -11,10 +12,24 @@ from duckipw.cli.options import given
 from duckipw.cli.output import show_macro, show_records
 from duckipw.cli.tables import say
 from duckipw.cli.terminal import note, working
-from duckipw.demo import COVARIATES, OUTCOMES, TABLE, TREATMENT, create_campaign, holds_campaign, true_effects
+from duckipw.demo import (
+    COVARIATES,
+    OUTCOMES,
+    TABLE,
+    TREATMENT,
+    campaign_sql,
+    create_campaign,
+    holds_campaign,
+    true_effects,
+)
+from duckipw.engines.duckdb import digests, finding, ownership
+from duckipw.engines.duckdb.catalog import require_table
 from duckipw.engines.duckdb.connections import transaction
 from duckipw.errors import InputError, IpwError
+from duckipw.quoting import identifier
 from duckipw.results import Fit
+
+SEED_NOTE = "Generated with the seed "
 
 
 def demo(args: Namespace) -> None:
@@ -23,11 +38,14 @@ def demo(args: Namespace) -> None:
         _check_own(args)
     with databases.existing(args, writing=True) if is_there else databases.created(args, args.database) as con:
         with working("Generating the campaign") as progress, transaction(con):
+            if is_there:
+                _check_untouched(con, args)
             # Only the demo's table is replaced: whatever else the user has put in the file stays.
             with suppress(InputError):  # it has no fit
                 api.drop(con, TABLE)
             con.execute(f"DROP TABLE IF EXISTS {TABLE}")
             create_campaign(con, **given(args, ["rows", "seed"]))
+            con.execute(f"COMMENT ON COLUMN {TABLE}.customer_id IS '{SEED_NOTE}{args.seed or 0:d}'")
             fit = api.fit(con, TABLE, treatment=TREATMENT, covariates=COVARIATES, outcome=OUTCOMES, progress=progress)
         truth = true_effects(con)
         effects = [{**row, "truth": truth["ATT", row["outcome"]]} for row in fit.rows("att")]
@@ -57,6 +75,28 @@ def _check_own(args: Namespace) -> None:
         is_own = False
     if not is_own:
         raise InputError(refusal)
+
+
+def _check_untouched(con: databases.Connection, args: Namespace) -> None:
+    """The table may be replaced only if its seed would make it again."""
+    table, fits = require_table(con, TABLE), []
+    with suppress(InputError):  # it has none
+        fits = finding.find_fits(con, TABLE)
+    comments = ownership.column_comments(con, table)
+    noted = re.fullmatch(rf"{SEED_NOTE}(-?\d+)", comments.get("customer_id") or "")
+    ours = ownership.marked_columns(con, table)
+    columns = [name for name in comments if name not in ours]
+    ((count,),) = con.execute(f"SELECT count(*) FROM {TABLE}").fetchall()
+    generated = digests.digest(con, campaign_sql(count, int(noted[1]) if noted else 0))
+    if (
+        generated != digests.digest(con, f"SELECT {', '.join(map(identifier, columns))} FROM {TABLE}")
+        or any(fit.name for fit in fits)
+        or ownership.attachments(con, table)
+    ):
+        raise InputError(
+            f"{TABLE} in {args.database!r} has changes or named fits of yours. Name another file, as in --database "
+            "tour.duckdb, or delete this one."
+        )
 
 
 def _narrate(con: databases.Connection, fit: Fit, effects: list[dict]) -> None:

@@ -15,7 +15,8 @@ MENTION = re.compile(
     rf"""
       (?<![\w-])(?P<set>{_NAMES})(?:=|\ :=\ )(?P<value>'[^']*'(?:(?:,|\ or)\ '\w+')*|\[[^]]*\]|[\w.]*\w)
     | (?<!\w)(?:'[^']*'|"[^"]*")                                # a user's name or value stays as it is
-    | \bduckipw\.(?P<function>fit|drop|publish)\b | \bipw_(?P<macro>fits)\(\)
+    | \bduckipw\.(?P<function>fit|refit|drop|publish)\b(?!\ with\ that\ object)
+    | \bipw_(?P<macro>fits)\(\)
     | (?P<lead>^(?=\w+\ (?:must|needs|names|is\ a|would|supplies|pools|has\ more)\b)
         | \b(?:[Pp]ass|[Pp]ass\ it\ as|[Rr]efit\ with|arm\ with|name\ for|made\ with
             |trim\ or|name\ it\ in|Named\ in|Leave\ out|table,\ with)\ )

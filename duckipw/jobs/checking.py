@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckipw import inventory
-from duckipw.engines.duckdb.results import DuckFit
-from duckipw.errors import InputError, StaleError, StorageError, did_you_mean
+from duckipw.errors import InputError, StaleError, did_you_mean
 from duckipw.jobs import freshness
 from duckipw.results import Fit
 
@@ -58,10 +57,9 @@ def check(
 def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Iterator[Finding]:
     asked = False  # whether an error could come from the caller's arguments
     try:
+        if problem := freshness.problem(fit):
+            raise problem.error
         checks = fit.rows("diagnostics")
-        freshness.require_fresh_outcome_model(fit)
-        if isinstance(fit, DuckFit) and fit.request["into"]:
-            _require_fresh_source(fit)
         asked = bool(estimand or arguments)
         if fit.request["outcome"] or arguments.get("outcome"):
             rows = fit.rows(inventory.effect_macro(estimand or checks[0]["estimand"]), **arguments)
@@ -77,12 +75,3 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
             group = inventory.group_label(inventory.group_of(row, fit, arguments)) or None
             message = row.get("message") or f"{row['metric']} is {row['value']}; its threshold is {row['threshold']}."
             yield Finding(fit.table, fit.name, row["status"], message, group, row["estimand"], row.get("outcome"))
-
-
-def _require_fresh_source(fit: DuckFit) -> None:
-    """A data frame, a temporary view or a deleted file is not there to compare with, and the copy stands."""
-    try:
-        freshness.require_fresh_copy(fit, fit.stored.record["source"])
-    except (InputError, StorageError) as error:
-        if isinstance(error, StorageError) and "No files found" not in str(error):
-            raise

@@ -1,19 +1,18 @@
 """Read the TOML file that describes fits, and refuse it whole if any of them makes no sense."""
 
 import os
-import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from duckipw.credentials import safe_source
+from duckipw.engines.duckdb.sources import DATA_PATH, in_folder
 from duckipw.errors import InputError, did_you_mean
 from duckipw.spec.request import Request, make_request
 
 FIT_KEYS = ("table", *(field.name for field in fields(Request)))
-# A Parquet file, or the first argument of read_csv('...') and its like.
-DATA_PATH = re.compile(r"\s*(?:read_\w+|\w+_scan)\s*\(\s*'(?P<argument>)|'?(?P<file>).*\.parquet'?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class WantedFit:
 
     @property
     def target(self) -> str:
-        return self.request.into or self.source
+        return self.request.into or safe_source(self.source)
 
 
 @dataclass(frozen=True)
@@ -78,13 +77,7 @@ def _wanted(arguments: dict[str, Any], folder: Path) -> WantedFit:
         if not isinstance(arguments.get(key), str):
             raise InputError(f'Say which {key} is meant: {key} = "...".')
     source = arguments.pop("table")
-    path = DATA_PATH.match(source)
-    if path and "://" not in source:
-        start = path.start(path.lastgroup or 0)
-        if not (os.path.isabs(source[start:]) or source[start:].startswith("~")):
-            prefix = os.path.join(folder, "")
-            source = source[:start] + (prefix if path["file"] == "" else prefix.replace("'", "''")) + source[start:]
-    return WantedFit(source, bool(path), arguments, make_request(**arguments))
+    return WantedFit(in_folder(source, folder), bool(DATA_PATH.match(source)), arguments, make_request(**arguments))
 
 
 def _check_keys(given: Mapping[str, Any], known: tuple[str, ...]) -> None:

@@ -10,7 +10,7 @@ from duckipw.engines.base import Progress
 from duckipw.engines.duckdb import finding
 from duckipw.engines.duckdb.connections import connected, create_database, transaction
 from duckipw.engines.duckdb.results import DuckFit
-from duckipw.errors import InputError, IpwError, StaleError
+from duckipw.errors import InputError, IpwError
 from duckipw.jobs import freshness
 from duckipw.jobs.jobfile import Job, WantedFit, read_job
 
@@ -92,16 +92,8 @@ def _stored(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> DuckFit | None
 def _reason_to_fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit) -> str | None:
     if not (fit := _stored(con, wanted)):
         return "new"
-    if changed := [key for key, value in wanted.request.described().items() if fit.request.get(key) != value]:
+    changed = [key for key, value in wanted.request.described().items() if fit.request.get(key) != value]
+    if changed and not fit.stored.is_outdated:
         return f"{', '.join(changed)} changed"
-    suspect = "the data"
-    try:
-        fit.rows("diagnostics")
-        suspect = "a modelled outcome"
-        freshness.require_fresh_outcome_model(fit)
-        if wanted.request.into:
-            suspect = "the source"
-            freshness.require_fresh_copy(fit, wanted.source)
-    except (StaleError, InputError):  # such as a column that is gone; if that matters, the fit will say so
-        return f"{suspect} changed"
-    return None
+    problem = freshness.problem(fit, wanted.source)
+    return problem.reason if problem else None

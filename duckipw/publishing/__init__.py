@@ -12,9 +12,11 @@ from typing import Any
 import duckdb
 
 from duckipw import __version__, inventory
+from duckipw.credentials import redacted
 from duckipw.engines.duckdb.connections import transaction
 from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError
+from duckipw.jobs import freshness
 from duckipw.publishing.destinations import rebuilt
 from duckipw.publishing.gathering import Rows, gather
 from duckipw.publishing.schema import AGES, FORMAT_VERSION, TABLES
@@ -79,7 +81,7 @@ def publish(
 def _destination(to: Any) -> tuple[Path, bool]:
     """The real path, and whether it is for Parquet."""
     if not (isinstance(to, str | os.PathLike) and os.fspath(to)) or "://" in str(to):
-        raise InputError(f"to must be the path of a local file or folder; got {to!r}.")
+        raise InputError(f"to must be the path of a local file or folder; got {redacted(repr(to))}.")
     path = Path(to).expanduser().resolve()
     if not (path.name and path.parent.is_dir()):
         raise InputError(f"There is no folder {str(path.parent)!r} to publish {path.name!r} in. Create it first.")
@@ -95,9 +97,15 @@ def _gather_all(fits: Sequence[Fit], path: Path, estimand: str | None, arguments
     with transaction(con) if con else nullcontext():  # one snapshot for every table
         for fit in fits:
             try:
+                if problem := freshness.problem(fit):
+                    raise problem.error
                 gathered = gather(fit, estimand, arguments)
             except InputError as error:
                 raise InputError(f"{inventory.label(fit.table, fit.name)}: {error}") from error
+            for row in gathered["fits"]:
+                row["release"] = inventory.stored(fit).record.get("release")
+            for row in gathered["effects"]:
+                row["reasons"] = None if row.get("reasons") is None else ",".join(row["reasons"])
             for target, added in gathered.items():
                 rows.setdefault(target, []).extend(added)
     return rows

@@ -54,6 +54,7 @@ def _database_file(path: Path, scratch: Path) -> Iterator[duckdb.DuckDBPyConnect
     with create_database(staged) as con:
         if exists:
             _check_format(con, "runs", path)
+            _add_columns(con)
         else:
             _create_tables(con)
         yield con
@@ -84,7 +85,7 @@ def _parquet_folder(path: Path, scratch: Path) -> Iterator[duckdb.DuckDBPyConnec
             _check_format(con, _read_parquet(files["runs"]), path)
             for name in TABLES:
                 listed = "" if name == "runs" else "WHERE run_id IN (SELECT run_id FROM runs)"
-                con.execute(f"INSERT INTO {name} FROM {_read_parquet(files[name])} {listed}")
+                con.execute(f"INSERT INTO {name} BY NAME FROM {_read_parquet(files[name])} {listed}")
         yield con
         folder = scratch / "files"
         folder.mkdir()
@@ -112,12 +113,20 @@ def _create_tables(con: duckdb.DuckDBPyConnection) -> None:
         con.execute(f"CREATE VIEW {name} AS {query}")
 
 
+def _add_columns(con: duckdb.DuckDBPyConnection) -> None:
+    """Those that an earlier format lacks. Its runs get NULL."""
+    for name, columns in TABLES.items():
+        present = con.table(name).columns
+        for column in (column for column in columns if column not in present):
+            con.execute(f"ALTER TABLE {name} ADD COLUMN {column} {columns[column]}")
+
+
 def _check_format(con: duckdb.DuckDBPyConnection, runs: str, path: Path) -> None:
     try:
         ((newest, _),) = con.execute(f"SELECT max(format_version), max(duckipw_version) FROM {runs}").fetchall()
     except (duckdb.CatalogException, duckdb.BinderException, duckdb.InvalidInputException) as error:
         raise _not_ours(path) from error
-    if newest not in (None, FORMAT_VERSION):
+    if (newest or 0) > FORMAT_VERSION:
         raise StorageError(
             f"{path} holds runs in published format {newest}, and this duckipw writes format {FORMAT_VERSION}. "
             "Upgrade duckipw, or publish to a new path."

@@ -1,6 +1,6 @@
-"""The published tables and views. Dashboards are built on them: within a format version, none may change."""
+"""The published tables and views. Dashboards are built on them: a new format may only add columns, at the end."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _typed(kind: str, names: str) -> dict[str, str]:
@@ -13,7 +13,7 @@ CELL = FIT | _typed("VARCHAR", "group_label group_json estimand outcome treated 
 
 TABLES = {
     "runs": RUN | _typed("VARCHAR", "note duckipw_version") | {"format_version": "INTEGER"},
-    "fits": FIT | _typed("VARCHAR", "treatment method estimand description arguments"),
+    "fits": FIT | _typed("VARCHAR", "treatment method estimand description arguments release"),
     "effects": CELL
     | _typed("DOUBLE", "estimate std_error ci_low ci_high p_value p_adjusted")
     | _typed("VARCHAR", "status message")
@@ -21,7 +21,8 @@ TABLES = {
     | _typed("DOUBLE", "lift lift_ci_low lift_ci_high total total_ci_low total_ci_high")
     | _typed("BIGINT", "n_treated n_control n_excluded")
     | _typed("DOUBLE", "ess_treated ess_control max_abs_smd confidence_level")
-    | _typed("VARCHAR", "se_method scale per"),
+    | _typed("VARCHAR", "se_method scale per")
+    | {"reasons": "VARCHAR", "bias": "DOUBLE"},  # the codes are joined by commas: few BI tools read a list
     "balance": CELL
     | _typed("VARCHAR", "covariate level")
     | _typed("DOUBLE", "smd_before smd_after")

@@ -25,6 +25,7 @@ import duckipw
 from duckipw import demo
 from duckipw.cli import main, terminal
 from duckipw.cli.options import FIT_OPTIONS
+from duckipw.cli.output import show_records
 from duckipw.cli.wording import with_flags
 from duckipw.spec.calls import MACROS
 
@@ -360,11 +361,38 @@ def test_the_demo_replaces_only_its_own_table(cli, database):
     assert "3,000 customers" in shown and "truth" in shown and "prior_spend" in shown and widest(shown) <= 80
     assert queried("demo.duckdb", "FROM mine") == [{"kept": 1}]
 
+    cli("demo", "--rows", 2000, "--seed", 4)
+    cli("demo", "--rows", 2000, "--format", "csv")
+    queried("demo.duckdb", "UPDATE campaign_table SET revenue = 4242 WHERE customer_id = 7")
+    assert "changes or named fits of yours" in cli("demo", expect=2).err
+    assert queried("demo.duckdb", "SELECT revenue FROM campaign_table WHERE customer_id = 7") == [{"revenue": 4242}]
+
     queried(database, "CREATE TABLE campaign_table AS SELECT 1")
     for path in (database, Path(saved(FRAME)), Path(shutil.copy("rows.csv", "text.duckdb"))):
         before = path.read_bytes()
         assert "not the demo's" in cli("demo", "--database", path, expect=2).err
         assert path.read_bytes() == before
+
+
+def test_refit_repeats_the_fits_and_says_what_it_could_not_see(cli):
+    FRAME.to_parquet("rows.parquet")
+    cli("fit", "new.duckdb", "rows.parquet", "--into", "scored", *MODEL)
+    os.remove("rows.parquet")
+    queried("new.duckdb", "DELETE FROM scored WHERE id < 10")
+    cli("check", "new.duckdb", expect=1)
+    ran = cli("refit", "new.duckdb")
+    assert (ran.out, ran.err.startswith("duckipw: Could not see")) == ("scored: refitted\n", True)
+    assert "Could not see" in cli("check", "new.duckdb", "--accept", "imbalanced").err
+
+
+def test_reasons_print_as_codes_in_every_format(capsys):
+    def printed(form, *reasons):
+        show_records(form, "effect", [{"estimand": "ATT", "estimate": 1.5, "reasons": codes} for codes in reasons])
+        return capsys.readouterr().out
+
+    assert printed("csv", ["a", "b"], []) == 'estimand,estimate,reasons\nATT,1.5,"a,b"\nATT,1.5,\n'
+    assert [row["reasons"] for row in json.loads(printed("json", ["a", "b"], []))] == [["a", "b"], []]
+    assert "a, b" in printed("table", ["a", "b"], []) and "reasons" not in printed("table", [])
 
 
 def test_help_imports_nothing_heavy():
@@ -375,7 +403,7 @@ def test_help_imports_nothing_heavy():
 
 def test_every_command_has_help(cli):
     others = ["demo", "analyze", "select", "fit", "effect", "sql", "report", "fits", "run", "check", "publish", "drop"]
-    for command in (*MACROS, *others):
+    for command in (*MACROS, *others, "refit"):
         assert cli(command, "--help").out.startswith(f"usage: duckipw {command}")
     assert "analyze" in cli(expect=2).err
 

@@ -4,6 +4,7 @@ import json
 import lzma
 import os
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 
 import duckdb
@@ -13,7 +14,9 @@ from make_stored_format import FRAME, make_database
 from support import fit, one
 
 import duckipw
+from duckipw.cli import main
 from duckipw.engines.duckdb.registry import FORMAT_VERSION
+from duckipw.jobs.checking import STATUSES, check
 
 OTHER_PYTHON = os.environ.get("DUCKIPW_OTHER_PYTHON")
 ATT = pytest.approx(oracle.att(FRAME), rel=1e-7)
@@ -48,9 +51,48 @@ def test_a_stored_fit_can_be_refitted_and_dropped(stored):
         con.execute("UPDATE t SET x = -x WHERE wave = 1")
         assert one(duckipw.load(con, "t"))["estimate"] == ATT  # the old fit, through the new public macros
         duckipw.drop(con, "t")
-        duckipw.drop(con, "sales.waves")
+        with pytest.warns(UserWarning, match="'waves' was kept"):  # t no longer has its rows
+            duckipw.drop(con, "sales.waves")
+        con.execute("DROP TABLE sales.waves")
         assert con.sql("SELECT table_name, column_count FROM duckdb_tables()").fetchall() == [("t", FRAME.shape[1])]
         assert con.sql("FROM duckdb_functions() WHERE NOT internal").fetchall() == []
+
+
+def test_an_older_fit_answers_but_is_not_trusted_until_it_is_refitted(stored, tmp_path):
+    with duckdb.connect(stored) as con:
+        con.execute(f"UPDATE _ipw.fits SET format_version = least(format_version, {FORMAT_VERSION - 1})")
+        assert one(duckipw.load(con, "t"))["estimate"] == ATT
+        assert [(found.status, "duckipw refit" in found.message) for found in check(con)] == [("stale", True)] * 2
+        with pytest.raises(duckipw.StaleError, match="duckipw refit"):
+            duckipw.publish(con, tmp_path / "out.duckdb")
+    assert main(["effect", str(stored), "t"]) == 0
+    plain, robust = duckipw.refit(stored)
+    assert (one(plain)["estimate"], robust.name) == (ATT, "robust")
+    with duckdb.connect(stored) as con:
+        assert con.sql("SELECT DISTINCT format_version FROM ipw_fits()").fetchall() == [(FORMAT_VERSION,)]
+        assert check(con, accept=STATUSES) == []
+        con.execute("UPDATE t SET y = y + 1")  # the refit has noted that the copy is untouched
+        duckipw.refit(con, "sales.waves")
+        assert con.sql("SELECT y FROM t EXCEPT SELECT y FROM sales.waves").fetchall() == []
+
+
+@pytest.mark.parametrize(
+    ("change", "is_rebuilt"),
+    [
+        ("INSERT INTO t SELECT * REPLACE (id + 400 AS id) FROM t LIMIT 50", True),
+        ("UPDATE sales.waves SET id = -1 WHERE id = 3; UPDATE t SET x = -x", False),
+        ("UPDATE sales.waves SET x = 0 WHERE id = 3", False),
+        ("DELETE FROM sales.waves WHERE id = 3", False),
+    ],
+)
+def test_a_copy_without_a_digest_is_replaced_only_if_it_is_untouched(stored, change, is_rebuilt):
+    with duckdb.connect(stored) as con:
+        con.execute(change)
+        rows = "SELECT id, x, y FROM {} ORDER BY ALL"
+        expected = con.sql(rows.format("t" if is_rebuilt else "sales.waves")).fetchall()
+        with nullcontext() if is_rebuilt else pytest.raises(duckipw.InputError, match="DROP TABLE"):
+            fit(con, into="sales.waves", name="robust")
+        assert con.sql(rows.format("sales.waves")).fetchall() == expected
 
 
 def test_a_newer_format_is_refused(stored):

@@ -112,6 +112,13 @@ def test_what_the_user_made_since_the_fit_is_safe_too(con):
     assert con.sql("FROM _ipw.notes").fetchall() == []
 
 
+def test_a_users_scores_that_share_a_bound_with_ours_are_not_ours(con):
+    fit(con, FRAME, clip=(0.3, 0.7))
+    con.execute("CREATE OR REPLACE TABLE t AS SELECT * REPLACE (greatest(0.3e0, id / 400) AS ipw_score) FROM t")
+    with pytest.raises(duckipw.InputError, match="did not create"):
+        fit(con)
+
+
 def test_two_fits_on_one_table_and_a_supplied_score(con):
     first = fit(con, FRAME)
     second = fit(con, score="ipw_score", name="Given", covariates=["x"])
@@ -246,7 +253,8 @@ def test_a_refit_with_into_copies_again_but_loses_no_added_column(con):
     con.execute("ALTER TABLE scored ADD note VARCHAR")
     with pytest.raises(duckipw.InputError, match="would lose the columns 'note'"):
         fit(con, table="raw", into="scored")
-    duckipw.drop(con, "scored")
+    with pytest.warns(UserWarning, match="was kept"):
+        duckipw.drop(con, "scored")
     assert con.table("scored").columns == [*FRAME, "note"]
 
 
@@ -317,6 +325,17 @@ def test_settings_that_change_the_meaning_of_sql_are_refused(con, setting):
     con.execute(f"SET {setting}")
     with pytest.raises(duckipw.InputError, match="RESET"):
         fit(con, FRAME)
+
+
+@pytest.mark.skipif(duckdb.__version__ < "2", reason="DuckDB 1.5 has no such setting")
+def test_upper_case_identifiers_refuse_a_fit_and_spare_the_rest(con):
+    fit(con, FRAME, into="copy")
+    con.execute("SET preserve_identifier_case = 'uppercase'")
+    with pytest.raises(duckipw.InputError, match="RESET preserve_identifier_case"):
+        fit(con)
+    assert duckipw.load(con, "copy").request["into"] == "copy"
+    duckipw.drop(con, "copy")
+    assert con.sql("SELECT table_name FROM duckdb_tables()").fetchall() == [("t",)]
 
 
 def test_a_row_inserted_after_a_fit_has_no_score(con):

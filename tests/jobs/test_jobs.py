@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import duckdb
 import pytest
@@ -112,7 +113,41 @@ def test_files_are_found_beside_the_job_and_start_a_database(folder, source, fil
         assert reasons(path) == [reason]
     assert execute(folder, "SELECT count(ipw_score) FROM scored") == [(600,)]
     (folder / file).unlink()
-    assert check(folder / "wh.duckdb") == []
+    with pytest.warns(UserWarning, match="Could not see"):
+        assert check(folder / "wh.duckdb") == []
+    with pytest.warns(UserWarning, match="Could not see"):
+        duckipw.publish(folder / "wh.duckdb", folder / "out.duckdb", estimand="ATT")
+    with pytest.raises(duckipw.IpwError, match=file):
+        run(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "is_stale"),
+    [
+        ("UPDATE t SET id = -id", True),
+        ("UPDATE scored SET y = 0 WHERE id = 1", True),
+        ("UPDATE scored SET id = 0", False),
+    ],
+)
+def test_check_publish_and_run_agree_on_what_is_stale(folder, change, is_stale):
+    path, database = job(folder, 'table = "t"\ninto = "scored"\noutcome_model = "linear"'), folder / "wh.duckdb"
+    run(path)
+    execute(folder, change)
+    assert [found.status for found in check(database, accept="imbalanced")] == ["stale"] * is_stale
+    with pytest.raises(duckipw.StaleError) if is_stale else nullcontext():
+        duckipw.publish(database, folder / "out.duckdb", estimand="ATT")
+    if is_stale and "scored" in change:
+        with pytest.raises(InputError, match="duckipw refit"):
+            run(path)
+        duckipw.refit(database)
+    assert reasons(path) == ["the source changed" if "UPDATE t" in change else None]
+
+
+def test_run_refits_what_an_earlier_duckipw_made(folder):
+    path = job(folder)
+    run(path)
+    execute(folder, "UPDATE _ipw.fits SET format_version = format_version - 1")
+    assert [reasons(path), reasons(path)] == [["an earlier duckipw made it"], [None]]
 
 
 @pytest.mark.parametrize(
@@ -161,6 +196,7 @@ def test_check_goes_on_past_a_fit_that_cannot_be_read(con):
         fit(con, campaign(), table)
     con.execute("DROP TABLE gone; UPDATE gaps SET y = NULL WHERE id = 1")
     assert {found.table for found in check(con)} == {"gone", "gaps"}
+    assert "remove its fit with duckipw.drop" in check(con, "gone")[0].message
     assert check(con, "good") == check(con, "gaps", missing_outcome="zero") == []
 
 

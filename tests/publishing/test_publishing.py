@@ -1,9 +1,11 @@
 """Published files: their numbers, their history, and what readers and failures do to them."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -13,6 +15,7 @@ from support import campaign, fit
 
 from duckipw import InputError, StaleError, StorageError, publish
 from duckipw.engines.duckdb.connections import create_database
+from duckipw.publishing.schema import FORMAT_VERSION, TABLES
 
 both_kinds = pytest.mark.parametrize("kind", ["out.duckdb", "out.parquet"])
 
@@ -58,7 +61,38 @@ def test_fits_with_different_groups_share_the_tables(con, tmp_path, kind):
         for row, (value,) in published:
             assert value == approx(row[column], rel=1e-12) or row["metric"] in ("min_score", "max_score")
     assert read(out, "balance", "DISTINCT estimand", "WHERE table_name = 'design'") == [("ATT",)]
-    assert read(out, "runs", "run_id, note, format_version") == [(1, "nightly", 1)]
+    assert read(out, "runs", "run_id, note, format_version") == [(1, "nightly", FORMAT_VERSION)]
+
+
+@both_kinds
+def test_a_file_of_format_1_gains_the_new_columns_and_keeps_its_runs(warehouse, tmp_path, kind):
+    shutil.unpack_archive(Path(__file__).parents[1] / "data" / "published_format_1.zip", tmp_path)
+    out = tmp_path / kind
+    before = {table: read(out, table, rest="ORDER BY ALL") for table in TABLES}
+    assert publish(warehouse, out, estimand="ATT").run_id == 3
+    for table, rows in before.items():
+        padded = [(*row, *[None] * (len(TABLES[table]) - len(row))) for row in rows]
+        assert read(out, table, rest="WHERE run_id < 3 ORDER BY ALL") == padded
+    assert read(out, "runs", "format_version", "ORDER BY run_id") == [(1,), (1,), (FORMAT_VERSION,)]
+    assert read(out, "latest_effects", "run_id, typeof(reasons), typeof(bias)") == [(3, "VARCHAR", "DOUBLE")]
+
+
+def test_reasons_are_joined_and_the_release_is_the_fits_own(con, tmp_path, monkeypatch):
+    fitted, out = fit(con, campaign(300)), tmp_path / "out.duckdb"
+    con.execute("""UPDATE _ipw.fits SET model = json_merge_patch(model, '{"release": "0.3.9"}')""")
+    rows = type(fitted).rows
+    monkeypatch.setattr(
+        type(fitted), "rows", lambda *given, **named: [row | {"reasons": ["a", "b"]} for row in rows(*given, **named)]
+    )
+    publish(con, out, estimand="ATT")
+    assert read(out, "effects", "reasons") + read(out, "fits", "release") == [("a,b",), ("0.3.9",)]
+
+
+def test_a_dropped_table_is_named_with_the_remedy(con, tmp_path):
+    fit(con, campaign(300))
+    con.execute("DROP TABLE t")
+    with pytest.raises(InputError, match="t was dropped or renamed.*duckipw.drop"):
+        publish(con, tmp_path / "out.duckdb")
 
 
 def test_changes_say_why_a_number_moved(con, tmp_path):
@@ -190,7 +224,7 @@ def test_a_file_being_written_or_of_a_newer_format_is_refused(warehouse, tmp_pat
     out = tmp_path / "out.duckdb"
     publish(warehouse, out, estimand="ATT")
     with duckdb.connect(out) as con:
-        con.execute("UPDATE runs SET format_version = 2")
+        con.execute(f"UPDATE runs SET format_version = {FORMAT_VERSION + 1}")
         with pytest.raises(StorageError, match="is writing"):
             publish(warehouse, out, estimand="ATT")
     with pytest.raises(StorageError, match="Upgrade"):

@@ -9,13 +9,19 @@ from typing import Any
 
 import duckdb
 
+from duckipw.credentials import redacted
 from duckipw.errors import InputError, IpwError, StaleError, StorageError
 from duckipw.quoting import literal
 
 # What DuckDB 2.0 creates by default does not open in 1.5, which many BI drivers embed.
 PORTABLE_FILE = {"storage_compatibility_version": "v1.4.0"}
 # Settings that change what our SQL means, and the values that they must not have.
-HARMFUL_SETTINGS = {"integer_division": "true", "default_order": "DESC", "ieee_floating_point_ops": "false"}
+HARMFUL_SETTINGS = {
+    "integer_division": "true",
+    "default_order": "DESC",
+    "ieee_floating_point_ops": "false",
+    "preserve_identifier_case": "uppercase",
+}
 
 
 def create_database(path: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
@@ -28,7 +34,7 @@ def open_database(path: Any, read_only: bool = False) -> duckdb.DuckDBPyConnecti
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"database must be a DuckDB connection, a path or a SparkSession; got {type(path).__name__}.")
     if not Path(path).is_file():
-        raise InputError(f"There is no database file at {os.fspath(path)!r}. Check the path.")
+        raise InputError(f"There is no database file at {redacted(os.fspath(path))!r}. Check the path.")
     with translated():
         con = duckdb.connect(os.fspath(path), read_only=read_only)
         # Given a data file, DuckDB opens a database in memory, where a fit would be lost.
@@ -61,7 +67,13 @@ def open_for_reading(path: Any) -> duckdb.DuckDBPyConnection:
 
 
 def check_writable(con: duckdb.DuckDBPyConnection, catalog: str) -> None:
-    if con.execute(f"FROM duckdb_databases() WHERE database_name = {literal(catalog)} AND readonly").fetchall():
+    listed = f"FROM duckdb_databases() WHERE database_name = {literal(catalog)}"
+    for (kind,) in con.execute(f"SELECT type {listed} AND lower(type) <> 'duckdb'").fetchall():
+        raise InputError(
+            f"The database {catalog!r} is of the type {kind}, and only a DuckDB database can keep a fit. Pass into, "
+            "the name of a new table in one."
+        )
+    if con.execute(f"{listed} AND readonly").fetchall():
         raise StorageError(
             f"The database {catalog!r} is open read-only. Open it for writing, "
             "or attach it to a writable database and pass into."
@@ -130,7 +142,7 @@ def translated() -> Iterator[None]:
 
 
 def explain(error: BaseException) -> IpwError:
-    text = re.split(r"\n+LINE \d+:", str(error))[0].strip()
+    text = re.split(r"\n+LINE \d+:", redacted(str(error)))[0].strip()
     cause = " ".join(re.sub(r"^[\w ]+ Error: ", "", text).split())
     if " is stale: " in cause:
         return StaleError(cause)

@@ -1,41 +1,21 @@
 """`into`: a table of our own that holds the source's rows, for a source that cannot take a column."""
 
-import glob
-import re
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
+from typing import Any
 
 import duckdb
 
-from duckipw.engines.base import Progress
-from duckipw.engines.duckdb import ownership
-from duckipw.engines.duckdb.catalog import (
-    COLUMN_MARK,
-    COPY_MARK,
-    TableName,
-    candidate_places,
-    find_table,
-    require_table,
-)
-from duckipw.engines.duckdb.engine import DuckEngine
-from duckipw.engines.duckdb.registry import Registry, StoredFit
-from duckipw.errors import InputError, listing
-from duckipw.fitting import stages
+from duckipw import credentials
+from duckipw.engines.copying import Copy
+from duckipw.engines.duckdb import digests, ownership, sources
+from duckipw.engines.duckdb.catalog import COLUMN_MARK, COPY_MARK, TableName, candidate_places, find_table
+from duckipw.engines.duckdb.registry import StoredFit
+from duckipw.engines.duckdb.results import DuckFit
+from duckipw.errors import InputError, StaleError, listing
 from duckipw.quoting import identifier, literal
-from duckipw.spec.request import Request
 
-DATA_FILE = re.compile(r"'?(.*\.(parquet|csv|tsv|jsonl|ndjson|xlsx)(\.gz)?)'?", re.IGNORECASE | re.DOTALL)
-TABLE_FUNCTION = re.compile(r"\s*(read_\w+|\w+_scan)\s*\(.*\)\s*", re.IGNORECASE | re.DOTALL)
-
-
-def is_file(con: duckdb.DuckDBPyConnection, source: str) -> bool:
-    """sales.csv is a file unless the schema sales has a table csv."""
-    if TABLE_FUNCTION.fullmatch(source):
-        return len(con.extract_statements(f"FROM {source}")) == 1
-    try:
-        return bool(DATA_FILE.fullmatch(source)) and not find_table(con, source)
-    except InputError:  # no table could be named so
-        return True
+NO_COPY: dict[str, Any] = {"copied": [], "copy": None}
 
 
 def destination(con: duckdb.DuckDBPyConnection, into: str) -> TableName:
@@ -48,80 +28,141 @@ def destination(con: duckdb.DuckDBPyConnection, into: str) -> TableName:
     return found or places[0]
 
 
-def copy_rows(engine: DuckEngine, source: str, request: Request, earlier: StoredFit | None, progress: Progress) -> None:
-    """Make the engine's table, or make it again if an earlier fit made it."""
-    con, table = engine.con, engine.name
-    rows = source_query(con, source, table)
-    exists = bool(ownership.column_comments(con, table))
-    if exists:
-        _check_replaceable(con, table, earlier)
-    # Checked on the source, so that a bad request costs no copy and harms no earlier one.
-    engine.table = f"({rows})"
-    stages.check(engine, request)
-    engine.table, engine.has_written = table.sql, exists
-    progress("Copying the rows", 0, 0)
-    con.execute(f"CREATE OR REPLACE TABLE {table.sql} AS {rows}")
-    con.execute(f"COMMENT ON TABLE {table.sql} IS {literal(COPY_MARK)}")
-
-
-def copied_columns(
-    con: duckdb.DuckDBPyConnection, table: TableName, earlier: StoredFit | None, fresh: bool
-) -> list[str]:
-    """The columns that came from the source; none if the table is not our copy."""
-    if fresh:
-        return list(ownership.column_comments(con, table))
-    return earlier.record["copied"] if earlier and _is_copy(con, table, earlier) else []
-
-
-def is_disposable(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit, ours: Sequence[str]) -> bool:
-    """Whether the table is this fit's copy, with no column added to it but `ours`."""
-    return _is_copy(con, table, fit) and not _added_columns(con, table, fit, ours)
-
-
-def _is_copy(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit) -> bool:
-    """A table that the user has made under the same name since has neither of our comments."""
-    if table.is_view or not fit.record["copied"]:
-        return False
-    comments = con.execute(f"SELECT comment FROM duckdb_tables() WHERE {table.condition}").fetchall()
-    return (COPY_MARK,) in comments or any(
-        comment == COLUMN_MARK and name in fit.record["columns"]
-        for name, comment in ownership.column_comments(con, table).items()
-    )
-
-
-def _added_columns(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit, ours: Sequence[str]) -> list[str]:
-    return [name for name in ownership.column_comments(con, table) if name not in [*fit.record["copied"], *ours]]
-
-
-def _check_replaceable(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit | None) -> None:
-    if fit is None or not _is_copy(con, table, fit):
+def check_replaceable(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit | None, source: str) -> None:
+    if not (copy := find_copy(con, table, fit)):
         raise InputError(
             f"The table {table.name!r} exists, and this fit did not create it. Drop it, or choose another name "
             "for into."
         )
-    if added := _added_columns(con, table, fit, ownership.owned_columns(con, table, fit)):
-        raise InputError(
-            f"Rebuilding {table.name!r} would lose the columns {listing(added)}, which were added to it. Drop "
-            "them, choose another name for into, or fit that table directly."
-        )
+    copy.check_replaceable(source)
 
 
-def source_query(con: duckdb.DuckDBPyConnection, source: str, target: TableName) -> str:
-    """The source's rows, without the columns of any fit made on it."""
-    if not is_file(con, source):
-        table = require_table(con, source)
-        if table == target:
-            raise InputError("into names the source table itself. Leave it out, or choose a new name.")
-        fits = Registry(con, table.catalog).fits_on(table)
-        fitted = ", ".join(identifier(name) for fit in fits for name in ownership.owned_columns(con, table, fit))
-        return f"SELECT * {f'EXCLUDE ({fitted})' if fitted else ''} FROM {table.sql}"
-    if not (named := DATA_FILE.fullmatch(source)):
-        return f"SELECT * FROM {source}"
-    if named[2].lower() != "parquet":
-        raise InputError(
-            f"{named[1]!r} is not a Parquet file. Load it with duckipw.files.load_file and fit that table, or run "
-            "duckipw analyze."
+def create(con: duckdb.DuckDBPyConnection, table: TableName, source: str, rows: str) -> dict[str, Any]:
+    """Copy the rows, and return what the fit's record must hold about the copy."""
+    con.execute(f"CREATE OR REPLACE TABLE {table.sql} AS {rows}")
+    con.execute(f"COMMENT ON TABLE {table.sql} IS {literal(COPY_MARK)}")
+    columns = list(ownership.column_comments(con, table))
+    return _record(table, columns, sources.located(con, source), digests.digest(con, f"FROM {table.sql}"))
+
+
+def _record(table: TableName, columns: list[str], origin: str | None, digest: str | None) -> dict[str, Any]:
+    """A source in the copy's own database is stored without that database's name, which may change."""
+    source = origin and origin.removeprefix(f"{identifier(table.catalog)}.")
+    return {"copied": columns, "copy": {"source": source, "beside": source != origin, "digest": digest}}
+
+
+def origin_of(fit: StoredFit) -> str | None:
+    if copy := fit.record.get("copy"):
+        return f"{identifier(fit.table.catalog)}.{copy['source']}" if copy["beside"] else copy["source"]
+    return credentials.safe_source(fit.record["source"]) if fit.record["request"]["into"] else None
+
+
+def can_see_origin(con: duckdb.DuckDBPyConnection, fit: StoredFit) -> bool:
+    origin = origin_of(fit)
+    return origin is not None and not credentials.is_withheld(origin) and sources.can_see(con, origin, fit.table)
+
+
+def find_copy(
+    con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit | None, others: Sequence[StoredFit] = ()
+) -> "DuckCopy | None":
+    """The table, if it is this fit's copy. One that the user has made since has neither of our comments."""
+    if fit is None or table.is_view or not fit.record["copied"]:
+        return None
+    is_marked = _comment(con, table) == COPY_MARK or any(
+        comment == COLUMN_MARK and name in fit.record["columns"]
+        for name, comment in ownership.column_comments(con, table).items()
+    )
+    return DuckCopy(con, table, fit, others) if is_marked else None
+
+
+def release(con: duckdb.DuckDBPyConnection, table: TableName) -> None:
+    """Make a copy the user's own table."""
+    if _comment(con, table) == COPY_MARK:
+        con.execute(f"COMMENT ON TABLE {table.sql} IS NULL")
+
+
+def _comment(con: duckdb.DuckDBPyConnection, table: TableName) -> str | None:
+    found = con.execute(f"SELECT comment FROM duckdb_tables() WHERE {table.condition}").fetchall()
+    return found[0][0] if found else None
+
+
+class DuckCopy(Copy):
+    """`others` are fits on the table whose columns go with it."""
+
+    def __init__(
+        self, con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit, others: Sequence[StoredFit]
+    ) -> None:
+        self.con, self.table, self.fit, self.others = con, table, fit, others
+        self.name, self.origin = table.name, origin_of(fit)
+        self.comments = ownership.column_comments(con, table)
+        self.columns = [name for name in fit.record["copied"] if name in self.comments]
+        self.rows = f"SELECT {', '.join(map(identifier, self.columns)) or 'NULL'} FROM {table.sql}"
+        self.copied_digest = (fit.record.get("copy") or {}).get("digest")  # formats 1 and 2 have none
+
+    @cached_property
+    def digest(self) -> str:
+        return digests.digest(self.con, self.rows)
+
+    def record(self) -> dict[str, Any]:
+        """For a fit that leaves the rows alone. A copy without a digest gains one once it equals its source."""
+        digest = self.copied_digest
+        if not digest and self.origin and self.can_see_origin() and self.equals(self.origin):
+            digest = self.digest
+        return _record(self.table, self.fit.record["copied"], self.origin, digest)
+
+    def additions(self) -> list[str]:
+        con = self.con
+        ours = [name for fit in (self.fit, *self.others) for name in ownership.owned_columns(con, self.table, fit)]
+        added = [name for name in self.comments if name not in [*self.columns, *ours]]
+        found = [f"the columns {listing(added)}"] if added else []
+        found += [f"the comment on {name!r}" for name, text in self.comments.items() if text and text != COLUMN_MARK]
+        found += ["its comment"] * (_comment(con, self.table) not in (None, "", COPY_MARK))
+        return found + ownership.attachments(con, self.table)
+
+    def is_as_copied(self) -> bool:
+        return self.copied_digest is not None and self.digest == self.copied_digest
+
+    def can_see_origin(self) -> bool:
+        return can_see_origin(self.con, self.fit)
+
+    def is_origin(self, source: str) -> bool:
+        return sources.located(self.con, source) == self.origin
+
+    def equals(self, source: str) -> bool:
+        return digests.digest(self.con, self._rows_of(source)) == self.digest
+
+    def is_behind(self, source: str) -> bool:
+        """Whether the source has changed since it was copied, and the copy has not followed."""
+        now = digests.digest(self.con, self._rows_of(source))
+        return now != self.copied_digest and now != self.digest
+
+    def is_within(self, source: str) -> bool:
+        return digests.is_within(self.con, self.rows, self._rows_of(source), self.columns)
+
+    def is_vouched_for(self, source: str) -> bool:
+        """The first fit on a copy vouches for the columns that its fingerprint covers, and the source for the rest."""
+        record, types = self.fit.record, digests.column_types(self.con, self.rows)
+        if "copy" in record or not record["request"]["into"] or self.columns != record["copied"]:
+            return False
+        covered = [name for name, kind in record["inputs"] if types.get(name) == kind]
+        rest = [name for name in self.columns if name not in covered or name in record["request"]["key"]]
+        if not (self.is_within(source) or self._differs_only_in(covered, rest, self._rows_of(source))):
+            return False
+        try:
+            DuckFit(self.con, self.fit).rows("diagnostics")
+        except (StaleError, InputError):
+            return False
+        return True
+
+    def _differs_only_in(self, covered: list[str], rest: list[str], theirs: str) -> bool:
+        """The rest must tell the rows apart, or a corrected row could pass for another of the source's."""
+        con, listed = self.con, ", ".join(map(identifier, rest))
+        repeats = f"SELECT 1 FROM {self.table.sql} GROUP BY {listed} HAVING count(*) > 1 LIMIT 1"
+        return not rest or (
+            digests.is_within(con, self.rows, theirs, rest)
+            and not digests.is_within(con, self.rows, theirs, covered)
+            and not con.execute(repeats).fetchall()
         )
-    # A path that exists is read as it is, even if it looks like a pattern.
-    path = glob.escape(named[1]) if Path(named[1]).is_file() else named[1]
-    return f"SELECT * FROM read_parquet({literal(path)})"
+
+    def _rows_of(self, source: str) -> str:
+        return sources.query(self.con, source, self.table)

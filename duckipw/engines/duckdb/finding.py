@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import duckdb
 
+from duckipw.engines.duckdb import ownership
 from duckipw.engines.duckdb.catalog import TableName, candidate_places, current_database, find_table
 from duckipw.engines.duckdb.registry import Registry, StoredFit
 from duckipw.errors import InputError, did_you_mean
 from duckipw.quoting import name_parts
+
+NO_FITS = "This database has no fits. Make one with duckipw fit, or check the path."
 
 
 def find_fits(con: duckdb.DuckDBPyConnection, table: str) -> list[StoredFit]:
@@ -21,6 +24,21 @@ def find_fits(con: duckdb.DuckDBPyConnection, table: str) -> list[StoredFit]:
     fitted = [name for name, *_ in Registry(con, catalog).names()]
     hint = did_you_mean(table, fitted) if fitted and not found else "Make one with duckipw.fit."
     raise InputError(f"There is no fit on {table!r}. {hint}")
+
+
+def chosen_fits(con: duckdb.DuckDBPyConnection, table: str | None) -> list[StoredFit]:
+    """A table's fits, or all those of the current database."""
+    if fits := find_fits(con, table) if table else Registry(con, current_database(con)).read():
+        return fits
+    raise InputError(NO_FITS)
+
+
+def orphans_on(con: duckdb.DuckDBPyConnection, table: TableName) -> list[StoredFit]:
+    """The fits that were made on this table before it was renamed."""
+    marked = ownership.marked_columns(con, table)
+    gone = [fit for fit in Registry(con, table.catalog).read() if not find_table(con, fit.table.sql)] if marked else []
+    names = {fit.table for fit in gone if ownership.holds_scores_of(con, table, fit)}
+    return [fit for fit in gone if fit.table in names]
 
 
 def find_fit(con: duckdb.DuckDBPyConnection, table: str, name: str | None) -> StoredFit:

@@ -1,6 +1,7 @@
 """Tell the columns that duckipw made from the user's, so that it never overwrites or drops the latter."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import duckdb
 
@@ -16,6 +17,21 @@ def column_comments(con: duckdb.DuckDBPyConnection, table: TableName) -> dict[st
     """In the table's order. Empty if there is no such table."""
     query = f"SELECT column_name, comment FROM duckdb_columns() WHERE {table.condition} ORDER BY column_index"
     return dict(con.execute(query).fetchall())
+
+
+def attachments(con: duckdb.DuckDBPyConnection, table: TableName) -> list[str]:
+    """The table's indexes, constraints, defaults and triggers, each as a phrase. duckipw makes none."""
+    found = []
+    for kind, listing in {
+        "index": "index_name FROM duckdb_indexes() WHERE",
+        "constraint": "constraint_text FROM duckdb_constraints() WHERE",
+        "default of": "column_name FROM duckdb_columns() WHERE column_default IS NOT NULL AND",
+        "trigger": "trigger_name FROM duckdb_triggers() WHERE",
+    }.items():
+        with suppress(duckdb.CatalogException):  # DuckDB 1.5 has no triggers
+            names = con.execute(f"SELECT {listing} {table.condition}").fetchall()
+            found += [f"the {kind} {name!r}" for (name,) in names]
+    return found
 
 
 def remember_values(con: duckdb.DuckDBPyConnection, table: TableName, columns: Sequence[str], rows: int) -> list[float]:
@@ -39,19 +55,27 @@ def owned_columns(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredF
     comments, written = column_comments(con, table), list(map(folded, fit.record["columns"]))
     present = [name for name in comments if folded(name) in written]
     marked = [name for name in present if comments[name] == COLUMN_MARK]
-    if marked == present:
-        return present
-    for first in present:
-        if folded(first) == written[0] and _holds_our_values(con, table, first, fit.record["scores"]):
-            return present
-    return marked
+    return present if marked == present or holds_scores_of(con, table, fit) else marked
+
+
+def marked_columns(con: duckdb.DuckDBPyConnection, table: TableName) -> list[str]:
+    """Ours, whichever fit wrote them. One that the user renamed has kept its comment, and is theirs."""
+    comments = column_comments(con, table)
+    return [name for name in comments if comments[name] == COLUMN_MARK and folded(name).startswith("ipw_")]
+
+
+def holds_scores_of(con: duckdb.DuckDBPyConnection, table: TableName, fit: StoredFit) -> bool:
+    first = [folded(name) for name in fit.record["columns"][:1]]
+    found = [name for name in column_comments(con, table) if folded(name) in first]
+    return any(_holds_our_values(con, table, name, fit.record["scores"]) for name in found)
 
 
 def _holds_our_values(con: duckdb.DuckDBPyConnection, table: TableName, column: str, values: list[float]) -> bool:
-    value, remembered = identifier(column), ", ".join(map(literal, values)) or "NULL"
-    ((ours,),) = con.execute(
-        f"SELECT count({value}) = 0 OR bool_or(TRY_CAST({value} AS DOUBLE) IN ({remembered})) FROM {table.sql}"
-    ).fetchall()
+    """One telling value is proof. Round ones, such as a bound of `clip`, may be the user's too."""
+    telling = [number for number in values if round(number, 6) != number]
+    value, remembered = identifier(column), ", ".join(map(literal, telling or values)) or "NULL"
+    matches = f"{'bool_or' if telling else 'bool_and'}(TRY_CAST({value} AS DOUBLE) IN ({remembered}))"
+    ((ours,),) = con.execute(f"SELECT count({value}) = 0 OR {matches} FROM {table.sql}").fetchall()
     return bool(ours)
 
 

@@ -46,6 +46,10 @@ class StoredFit:
     record: Mapping[str, Any]
     format_version: int = FORMAT_VERSION
 
+    @property
+    def is_outdated(self) -> bool:
+        return self.format_version < FORMAT_VERSION
+
     def is_named(self, name: str | None) -> bool:
         return (self.name or "").lower() == (name or "").lower()
 
@@ -59,7 +63,7 @@ class Registry:
             self._check_format()
 
     def _check_format(self) -> None:
-        if not {"format_version", "token"} <= set(self.con.sql(f"FROM {self.sql}").columns):
+        if not {"format_version", "token"} <= set(map(folded, self.con.sql(f"FROM {self.sql}").columns)):
             raise StorageError(
                 f"{SCHEMA}.fits is a table that duckipw did not create, and it needs that name. Rename it."
             )
@@ -95,9 +99,8 @@ class Registry:
             raise StorageError(f"The database is named {SCHEMA}, as duckipw's own schema is. Rename the file.")
         if not self.exists:
             self.con.execute(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.catalog, SCHEMA)}")
-            self.con.execute(
-                f"CREATE TABLE {self.sql} ({', '.join(f'{name} {kind}' for name, kind in COLUMNS.items())})"
-            )
+            columns = ", ".join(f"{identifier(name)} {kind}" for name, kind in COLUMNS.items())
+            self.con.execute(f"CREATE TABLE {self.sql} ({columns})")
             self.exists = True
 
     def add(self, table: TableName, model: "Model", refitted: int, record: Mapping[str, Any]) -> None:
@@ -127,7 +130,7 @@ class Registry:
         """A fit's row, and the side tables that hold its model."""
         prefix = side_table(token, "").removeprefix(f"{SCHEMA}.")
         for (name,) in self.con.execute(
-            f"SELECT table_name FROM duckdb_tables() WHERE {self._here} AND starts_with(table_name, {literal(prefix)})"
+            f"SELECT table_name FROM duckdb_tables() WHERE {self._here} AND lower(table_name) ^@ {literal(prefix)}"
         ).fetchall():
             self.con.execute(f"DROP TABLE {identifier(self.catalog, SCHEMA, name)}")
         self.con.execute(f"DELETE FROM {self.sql} WHERE token = {literal(token)}")

@@ -1,0 +1,53 @@
+"""Keep passwords, tokens and connection strings out of what is stored or shown."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from duckipw.errors import IpwError
+
+CALL = re.compile(r"""\s*(\w+)\s*\(.*['"$].*\)\s*""", re.DOTALL)
+# The arguments of any other function, such as postgres_scan, may be a connection string.
+FILE_READER = re.compile(
+    r"read_(parquet|csv|json|ndjson|xlsx|avro|arrow|duckdb)(_auto)?|(parquet|delta|iceberg|sqlite)_scan", re.IGNORECASE
+)
+SECRET = re.compile(
+    r"""
+      (?P<lead>://)[^\s'"]*:[^\s'"]*(?=@) | (?P<user>://)[^\s/'"]+(?=@)      # a URL's user and password
+    | (?P<url>://[^\s'"?]*\?)[^\s'"]*=[^\s'"]*                               # its signature
+    | (?P<key>(?:password|passwd|pwd|secret|token|account_?key|api_?key)=)[^\s'";&]+
+    | (?P<option>encryption_(?:config|key)\s*:?=).*
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+HIDDEN = "***"
+
+
+def redacted(text: str) -> str:
+    return SECRET.sub(lambda found: found[found.lastgroup or 0] + HIDDEN, text)
+
+
+def safe_source(source: str) -> str:
+    """A fit's source as it may be stored and shown."""
+    call = CALL.fullmatch(source)
+    if call and (not FILE_READER.fullmatch(call[1]) or SECRET.search(source)):
+        return f"{call[1]}({HIDDEN})"
+    return redacted(source)
+
+
+def is_withheld(source: str) -> bool:
+    return HIDDEN in safe_source(source)
+
+
+@contextmanager
+def concealed(source: str) -> Iterator[None]:
+    """Take a source's credentials out of any error, and drop the engine's own, which quotes the statement."""
+    try:
+        yield
+    except IpwError as error:
+        if not is_withheld(source):
+            raise
+        message = str(error).replace(repr(source), repr(safe_source(source))).replace(source, safe_source(source))
+        for argument in re.findall(r"'((?:[^']|'')*)'", source)[:1]:
+            message = message.replace(argument.replace("''", "'") or HIDDEN, HIDDEN)
+        raise type(error)(redacted(message)) from None

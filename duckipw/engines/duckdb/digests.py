@@ -1,0 +1,40 @@
+"""Compare two sets of rows, in any order, by their hashes."""
+
+import re
+from collections.abc import Sequence
+from hashlib import sha256
+
+import duckdb
+
+from duckipw.quoting import identifier
+
+
+def column_types(con: duckdb.DuckDBPyConnection, rows: str) -> dict[str, str]:
+    relation = con.sql(rows)
+    return dict(zip(relation.columns, map(str, relation.types), strict=True))
+
+
+def digest(con: duckdb.DuckDBPyConnection, rows: str) -> str:
+    """Of a query's names, types and values. It takes one scan and no memory."""
+    types = column_types(con, rows)
+    sums = con.execute(f"SELECT count(*), sum({_row_hash(types)}) FROM ({rows})").fetchall()
+    return sha256(repr((types, sums)).encode()).hexdigest()
+
+
+def is_within(con: duckdb.DuckDBPyConnection, rows: str, others: str, columns: Sequence[str]) -> bool:
+    """Whether, in these columns, each of the rows is among the others at least as often."""
+    mine, theirs = column_types(con, rows), column_types(con, others)
+    if any(mine[name] != theirs.get(name) for name in columns):
+        return False
+    hashed = f"SELECT {_row_hash({name: mine[name] for name in columns})} FROM"
+    return not con.execute(f"{hashed} ({rows}) EXCEPT ALL {hashed} ({others}) LIMIT 1").fetchall()
+
+
+def _row_hash(types: dict[str, str]) -> str:
+    """hash() alone follows collations, takes a month for 30 days, and mixes its arguments weakly."""
+
+    def exact(name: str, kind: str) -> str:
+        as_text = re.search(r"VARCHAR|INTERVAL", kind) and "TIME ZONE" not in kind
+        return f"encode(CAST({identifier(name)} AS VARCHAR))" if as_text else identifier(name)
+
+    return f"hash(hash({', '.join(exact(*column) for column in types.items()) or 'NULL'}))"
