@@ -76,6 +76,7 @@ def test_an_older_fit_answers_but_is_not_trusted_until_it_is_refitted(stored, tm
         assert con.sql("SELECT y FROM t EXCEPT SELECT y FROM sales.waves").fetchall() == []
 
 
+@pytest.mark.parametrize("stored", [2], indirect=True)
 @pytest.mark.parametrize(
     ("change", "is_rebuilt"),
     [
@@ -93,6 +94,16 @@ def test_a_copy_without_a_digest_is_replaced_only_if_it_is_untouched(stored, cha
         with nullcontext() if is_rebuilt else pytest.raises(duckipw.InputError, match="DROP TABLE"):
             fit(con, into="sales.waves", name="robust")
         assert con.sql(rows.format("sales.waves")).fetchall() == expected
+
+
+@pytest.mark.parametrize("stored", [2], indirect=True)
+def test_a_refit_forgets_a_password_that_was_stored(stored):
+    with duckdb.connect(stored) as con:
+        patch = json.dumps({"source": "server_scan('password=hunter2')"})
+        con.execute("UPDATE _ipw.fits SET model = json_merge_patch(model, ?) WHERE fit = 'robust'", [patch])
+        with pytest.warns(UserWarning, match=r"Could not see server_scan\(\*\*\*\)"):
+            duckipw.refit(con, "sales.waves")
+        assert "hunter2" not in str(con.sql("FROM _ipw.fits").fetchall())
 
 
 def test_a_newer_format_is_refused(stored):

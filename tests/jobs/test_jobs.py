@@ -143,6 +143,14 @@ def test_check_publish_and_run_agree_on_what_is_stale(folder, change, is_stale):
     assert reasons(path) == ["the source changed" if "UPDATE t" in change else None]
 
 
+def test_run_follows_a_source_whose_credentials_only_the_job_has(folder):
+    execute(folder, "CREATE MACRO server_scan(dsn) AS TABLE FROM t WHERE dsn = 'password=hunter2'")
+    path = job(folder, """table = "server_scan('password=hunter2')"\ninto = "scored\"""")
+    assert [reasons(path), reasons(path)] == [["new"], [None]]
+    execute(folder, "DELETE FROM t WHERE id = 1")
+    assert reasons(path) == ["the source changed"]
+
+
 def test_run_refits_what_an_earlier_duckipw_made(folder):
     path = job(folder)
     run(path)
