@@ -6,7 +6,6 @@ from datetime import datetime
 
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError
-from duckipw.quoting import literal
 from duckipw.spec.columns import Column
 
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -66,9 +65,16 @@ def refuse_dates_as_digits(engine: Engine, source: str, column: Column, low: flo
         if dates and dates > MOST * near and first // period < last // period and _are_most(engine, source, x, dates):
             raise InputError(
                 f"The covariate {column.name!r} holds dates written as numbers, such as {last:.0f}, which jump at the "
-                f"end of each month or year. Cast it: try_strptime(CAST(CAST({column.sql} AS BIGINT) AS VARCHAR), "
-                f"{literal(layout)}). If it is a quantity, write it as {column.sql} * 1.0."
+                f"end of each month or year. Cast it: {_as_date(column, unit)}. If it is a quantity, write it as "
+                f"{column.sql} * 1.0."
             )
+
+
+def _as_date(column: Column, unit: int) -> str:
+    """SQL that every engine reads alike, and in which a placeholder such as 0 becomes NULL."""
+    x = column.sql if column.is_integer else f"CAST({column.sql} AS BIGINT)"
+    month, day = (f"{x} % 100" if place == 1 else f"{x} // {place} % 100" for place in (unit, unit // 100))
+    return f"TRY_CAST(concat_ws('-', {x} // {100 * unit}, {month}, {day if unit > 1 else 1}) AS DATE)"
 
 
 def _are_most(engine: Engine, source: str, x: str, dates: int) -> bool:

@@ -80,7 +80,7 @@ def test_placeholders_and_huge_values_are_found(con, monkeypatch, sample_rows):
             "joined": spoiled(pd.Timestamp("2015-01-01") + days, (pd.Timestamp("1970-01-01"), 50)),
             "born": spoiled(pd.Timestamp("1945-01-01") + 7 * days, (pd.Timestamp("1900-01-01"), 60)).dt.date,
         }
-    )[::-1]
+    ).sample(frac=1, random_state=0)
     assert outliers(con, frame) == [
         ("age", "-999", 90), ("mostly", "999", 2700), ("both", "-99", 5), ("both", "9999", 42), ("rating", "99", 30),
         ("flag", "-9", 30), ("income", "99999999", 1), ("typed", "7000000", 3), ("year", "0", 100),

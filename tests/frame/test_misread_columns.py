@@ -76,7 +76,9 @@ def test_the_cast_that_is_advised_gives_the_fit_of_real_dates(con, stored):
 
 def test_months_written_as_numbers_are_refused(con):
     frame = FRAME.assign(month=DAYS.dt.strftime("%Y%m").astype(int))
-    assert "'%Y%m'" in refusal(con, frame, covariates=["month"])
+    advised = re.search(r"Cast it: (.*?\))\. ", refusal(con, frame, covariates=["month"]))[1]
+    found = con.sql(f"SELECT CAST({advised} AS VARCHAR) AS day FROM t ORDER BY id").df().day
+    assert list(found) == list(DAYS.dt.strftime("%Y-%m-01"))
 
 
 def test_cohorts_and_amounts_that_resemble_dates_are_fitted(con):
