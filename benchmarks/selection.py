@@ -1,6 +1,6 @@
 """Does select_covariates keep the confounders, and beat using every column?
 
-python benchmarks/selection.py [--sets 100] [--rows 2000]
+python benchmarks/selection.py [--sets 100] [--rows 2000] [--design few|many]
 """
 
 import argparse
@@ -14,29 +14,37 @@ import duckipw
 
 EFFECT = 1.0
 # Each kind's columns, by their coefficients in the treatment's log odds and in the outcome.
-KINDS = {
-    "confounder": [(0.5, 1.0), (-0.4, -0.6), (0.3, 0.5), (0.3, 0.25)],
-    "predictor": [(0.0, 0.8), (0.0, 0.4)],
-    "instrument": [(0.9, 0.0), (-0.8, 0.0), (0.7, 0.0)],
-    "noise": [(0.0, 0.0)] * 20,
+DESIGNS = {
+    "few": {
+        "confounder": [(0.5, 1.0), (-0.4, -0.6), (0.3, 0.5), (0.3, 0.25)],
+        "predictor": [(0.0, 0.8), (0.0, 0.4)],
+        "instrument": [(0.9, 0.0), (-0.8, 0.0), (0.7, 0.0)],
+        "noise": [(0.0, 0.0)] * 20,
+    },
+    "many": {
+        "confounder": [(0.12, 0.03), (-0.12, -0.03)] * 25,
+        "instrument": [(0.9, 0.0)],
+        "noise": [(0.0, 0.0)] * 20,
+    },
 }
-COLUMNS = {f"{kind}_{k}": pair for kind, pairs in KINDS.items() for k, pair in enumerate(pairs)}
 
 
-def data_set(rows: int, seed: int) -> pa.Table:
+def data_set(columns: dict[str, tuple[float, float]], rows: int, seed: int) -> pa.Table:
     rng = np.random.default_rng(seed)
-    x = rng.normal(size=(len(COLUMNS), rows))
-    log_odds, mean = np.array(list(COLUMNS.values())).T @ x
+    x = rng.normal(size=(len(columns), rows))
+    log_odds, mean = np.array(list(columns.values())).T @ x
     z = rng.logistic(size=rows) < log_odds - 0.4
-    return pa.table({"z": z, "y": EFFECT * z + mean + rng.normal(size=rows), **dict(zip(COLUMNS, x, strict=True))})
+    return pa.table({"z": z, "y": EFFECT * z + mean + rng.normal(size=rows), **dict(zip(columns, x, strict=True))})
 
 
-def simulate(sets: int, rows: int) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
+def simulate(sets: int, rows: int, design: str = "few") -> tuple[dict[str, float], dict[str, dict[str, float]]]:
     """The share of each kind of column that is kept, and how each choice of covariates does on the ATT."""
+    kinds = DESIGNS[design]
+    columns = {f"{kind}_{k}": pair for kind, pairs in kinds.items() for k, pair in enumerate(pairs)}
     kept: Counter[str] = Counter()
     effects: dict[str, list[dict]] = {"selected": []}
     roles = {"treatment": "z", "outcome": "y"}
-    tables = [data_set(rows, seed) for seed in range(sets)]
+    tables = [data_set(columns, rows, seed) for seed in range(sets)]
     for table in tables:
         with duckdb.connect() as con:
             con.from_arrow(table).create("t")
@@ -45,10 +53,10 @@ def simulate(sets: int, rows: int) -> tuple[dict[str, float], dict[str, dict[str
             effects["selected"] += duckipw.fit(con, "t", covariates=chosen, **roles).rows("att")
     with duckdb.connect() as con:
         con.from_arrow(pa.concat_tables(tables).append_column("seed", [np.arange(sets).repeat(rows)])).create("t")
-        predictors = [name for name, (_, on_outcome) in COLUMNS.items() if on_outcome]
-        for name, covariates in (("every column", list(COLUMNS)), ("the true predictors", predictors)):
+        predictors = [name for name, (_, on_outcome) in columns.items() if on_outcome]
+        for name, covariates in (("every column", list(columns)), ("the true predictors", predictors)):
             effects[name] = duckipw.fit(con, "t", covariates=covariates, by="seed", **roles).rows("att")
-    shares = {kind: kept[kind] / sets / len(pairs) for kind, pairs in KINDS.items()}
+    shares = {kind: kept[kind] / sets / len(pairs) for kind, pairs in kinds.items()}
     return shares, {name: summary(found) for name, found in effects.items()}
 
 
@@ -67,6 +75,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=100)
     parser.add_argument("--rows", type=int, default=2000)
+    parser.add_argument("--design", choices=DESIGNS, default="few")
     shares, results = simulate(**vars(parser.parse_args()))
     print("Kept:", ", ".join(f"{share:.1%} of {kind} columns" for kind, share in shares.items()))
     print("\n| Covariates | Bias | RMSE | 95% intervals that cover | Estimated |\n|---|---|---|---|---|")

@@ -6,7 +6,6 @@ from typing import Any
 
 import duckdb
 
-from duckipw.api import Names
 from duckipw.engines.base import Engine, Progress
 from duckipw.engines.duckdb.arrow import copy_rows
 from duckipw.engines.duckdb.catalog import require_table
@@ -25,6 +24,8 @@ from duckipw.spec.columns import Column
 from duckipw.spec.request import Request, make_request
 
 SAMPLED_ROWS_PER_ARM = 50_000
+
+Names = str | Sequence[str] | None
 
 
 def select_covariates(

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from duckipw.errors import listing
+from duckipw.selection.timing import AFTERWARDS
+
 WIDTH = 120
 
 
@@ -36,10 +39,13 @@ class Selection:
     @property
     def summary(self) -> str:
         sampled = f"a sample of {self.n_trial_rows:,} of the" if self.n_trial_rows < self.n_rows else "all"
+        later = [row["candidate"] for row in self.rows if row["reason"].endswith(AFTERWARDS)]
+        left_out = f"Left out as probably recorded after the treatment: {listing(later)}. " if later else ""
         return (
             f"Kept {len(self)} of {len(self.rows)} candidates. Trial fit on {sampled} {self.n_rows:,} rows: "
             f"AUC {_figure(self.auc, 3)}, largest |SMD| {_figure(self.max_abs_smd, 3)}, status {self.status}. "
-            f"{self.message} No check can show that a column was recorded before treatment, or that every "
+            f"{self.message} {left_out}"
+            "No check can show that a column was recorded before treatment, or that every "
             "confounder was measured."
         )
 

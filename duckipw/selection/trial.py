@@ -1,15 +1,18 @@
 """Steps 4 and 5: fit the chosen covariates on the sample, check the balance, and revise if it fails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import duckdb
 
-from duckipw import api
+from duckipw.engines.duckdb.connections import translated
+from duckipw.engines.duckdb.store import fit_table
 from duckipw.errors import FitError, InputError
 from duckipw.quoting import identifier, literal
 from duckipw.selection.candidates import Candidate
+from duckipw.spec import columns
+from duckipw.spec.columns import Column
 from duckipw.spec.design import Arms
 from duckipw.spec.request import Request
 
@@ -43,29 +46,38 @@ def try_out(
     ]
     scratch.execute(f"CREATE TABLE trial AS SELECT {', '.join(listed)} FROM sample")
 
+    def is_plain_text(column: Column) -> bool:
+        return column.is_text and column.is_stored and not columns.lookup(declared, column.name)
+
+    declared = dict.fromkeys(request.categorical, "")
+    asked = Request(
+        treatment="ipw_trial_treatment",
+        outcome=("ipw_trial_outcome",),
+        # Only plain text may be refused as dates, and here every category is stored as text.
+        categorical=tuple(identifier(c.column.name) for c in kept if c.categorical and not is_plain_text(c.column)),
+        treated=arms.labels[arms.treated] if arms.treated else None,
+        control=arms.labels[0],
+        sample_weight="ipw_trial_weight" if min(rates) < max(rates) else None,
+        method=request.method,
+        estimand=request.estimand,
+        outcome_model=request.outcome_model,
+        seed=request.seed,
+    )
+
     def attempt(splined: Sequence[Candidate]) -> Trial:
         names = {c.alias: identifier(c.column.name) for c in kept}
         names |= {c.alias: f"spline({names[c.alias]})" for c in splined}
         try:
-            fit = api.fit(
-                scratch,
-                "trial",
-                treatment="ipw_trial_treatment",
-                control=arms.labels[0],
-                covariates=list(names.values()),
-                outcome="ipw_trial_outcome",
-                sample_weight="ipw_trial_weight" if min(rates) < max(rates) else None,
-                method=request.method,
-                estimand=request.estimand,
-                seed=request.seed,
-            )
+            with translated():
+                fit_table(scratch, "trial", replace(asked, covariates=tuple(names.values())), lambda *_: None)
         except (FitError, InputError) as error:
             return Trial("failed", str(error))
-        verdicts = fit.rows((request.estimand or "ATT").lower())
+        verdicts = _answer(scratch, (request.estimand or ("ATT" if arms.treated else "ATE")).lower())
         verdict = next((row for row in verdicts if row["status"] != "ok"), verdicts[0])
-        aucs = [row["value"] for row in fit.rows("diagnostics") if row["metric"] == "auc" and row["value"] is not None]
-        auc = max(aucs, default=None)
-        return Trial(verdict["status"], verdict["message"], auc, fit.rows("balance"), fit.rows("calibration"))
+        aucs = [row["value"] for row in _answer(scratch, "diagnostics") if row["metric"] == "auc"]
+        auc = max((auc for auc in aucs if auc is not None), default=None)
+        balance, calibration = _answer(scratch, "balance"), _answer(scratch, "calibration")
+        return Trial(verdict["status"], verdict["message"], auc, balance, calibration)
 
     bendable = [c for c in kept if not c.categorical and len({*c.quartiles}) > 1 and c.levels > 2]
     splined = [c for c in bendable if c.explains["treatment"].is_curved and c.explains["outcome"].is_curved]
@@ -82,6 +94,13 @@ def try_out(
         candidate.splined = True
         candidate.reason += " A spline balances its shape."
     return trial
+
+
+def _answer(scratch: duckdb.DuckDBPyConnection, macro: str) -> list[dict[str, Any]]:
+    with translated():
+        result = scratch.execute(f"FROM ipw_{macro}('trial')")
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
 
 def _gap(trial: Trial) -> float:

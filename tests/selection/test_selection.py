@@ -13,6 +13,7 @@ from support import COVARIATES, REFERENCE, campaign, fit, load, needs_reference,
 
 import duckipw
 from duckipw import selection
+from duckipw.selection.regression import Regression
 
 
 def select(con, frame=None, table="t", **arguments):
@@ -92,6 +93,52 @@ def test_a_weak_confounder_stays_even_beside_its_copy(con):
     assert len({"instrument", "copy"} & set(select(con, frame))) == 1
 
 
+def test_a_confounder_stays_beside_its_near_copy(con):
+    frame = confounded().assign(y=lambda f: f.y + 0.2 * f.instrument, copy=lambda f: f.instrument + f.noise / 50)
+    assert len({"instrument", "copy"} & set(select(con, frame.drop(columns="noise")))) == 1
+
+
+@pytest.mark.parametrize("arms", [2, 3])
+def test_many_weak_confounders_are_kept_and_an_instrument_among_them_is_not(con, arms):
+    rng = np.random.default_rng(0)
+    x, instrument = rng.normal(size=(3000, 40)), rng.normal(size=3000)
+    total = x @ rng.choice([-1, 1], 40)
+    z = (rng.logistic(size=3000) < 0.15 * total + instrument) * rng.integers(1, arms, 3000)
+    frame = pd.DataFrame(x).add_prefix("v").assign(z=z, y=(z > 0) + 0.06 * total + 2 * rng.normal(size=3000))
+    chosen = select(con, frame.assign(instrument=instrument), control=0)
+    assert len(chosen) >= 36 and "instrument" not in chosen
+    for row in fit(con, covariates=chosen, control=0).rows("ate"):
+        assert row["ci_low"] < 1 < row["ci_high"]
+
+
+def test_the_regressions_match_those_on_the_rows(con):
+    frame = campaign().assign(_ipw_arm=lambda f: f.z, _ipw_y=lambda f: f.y + 1e6)
+    load(con, frame, "sample")
+    blocks = {"x": ["x"], "region": ["region = 'west'", "region = 'north'"], "twice": ["2 * x"]}
+    gains = Regression(con, blocks).gains(list(blocks))
+    fits = [smf.ols("y ~ x + region", rows).fit() for _, rows in frame.groupby("z")]
+    for name in ("x", "region"):
+        expected = sum(each.wald_test_terms(scalar=True).table.eval("statistic * df_constraint")[name] for each in fits)
+        assert gains[name].statistic == approx(expected)
+    assert gains["twice"].chance == 1
+
+
+@pytest.mark.parametrize("arms", [2, 3])
+def test_columns_recorded_after_the_treatment_are_not_called_confounders(con, arms):
+    rng = np.random.default_rng(0)
+    frame = campaign().assign(z=lambda f: f.z * rng.integers(1, arms, len(f)))
+    opened = (frame.z == 1) & (rng.random(2000) < 0.3)
+    frame = frame.assign(opened=opened, minutes=frame.x.abs().where(opened), link=np.where(opened, "top", "none"))
+    frame = frame.assign(visits_after=rng.poisson(1 + frame.z), member=(frame.z > 0) | (frame.id % 2 == 0))
+    chosen = select(con, frame.assign(y=frame.y + 3 * opened + frame.visits_after + frame.member), control=0)
+    rows = by_name(chosen)
+    for name in ("opened", "minutes", "link"):
+        assert name not in chosen and "afterwards" in rows[name]["reason"] and repr(name) in chosen.summary
+    assert "confounder" not in rows["visits_after"]["reason"] and "exclude" in rows["visits_after"]["reason"]
+    assert "member" in chosen  # only members are treated
+    assert "opened" in select(con, control=0, keep="opened")
+
+
 def test_a_column_that_tells_who_bought_is_called_out(con):
     frame = campaign().assign(orders=lambda f: (f.y > 7.5).astype(int))
     frame["y"] = frame.orders * np.random.default_rng(0).lognormal(3, 1, len(frame))
@@ -104,6 +151,14 @@ def test_candidates_keep_exclude_and_categories(con):
     chosen = select(con, frame, candidates=["X + 1", "area", "flag", "y / 2"], **options)
     assert chosen.covariates == ["X + 1", 'CAST("area" AS VARCHAR)', "noise"]
     assert {"2", "3"} <= {row["level"] for row in fit(con, covariates=chosen).rows("model")}
+
+
+def test_the_trial_refuses_dates_as_text_but_not_dates_as_a_category(con):
+    days = pd.date_range("2022-01-01", periods=40)
+    frame = campaign(600).assign(day=lambda f: days[f.id % 40], text=lambda f: f.day.dt.strftime("%Y-%m-%d"))
+    assert "dates as text" in select(con, frame, candidates="text", keep="text").message
+    for name in ("day", "text"):
+        assert len(select(con, candidates=name, keep=name, categorical=name).balance) == 40
 
 
 def test_three_arms_text_labels_and_missing_values(con):
