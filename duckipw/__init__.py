@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from duckipw.errors import FitError, InputError, IpwError, StaleError, StorageError
+from duckipw.version import RELEASE
 
 if TYPE_CHECKING:
     from duckipw.api import drop, fit, load
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from duckipw.results import Fit
     from duckipw.selection import select_covariates
 
-__version__ = "0.3.0"
+__version__ = RELEASE
 __all__ = [
     "Fit",
     "FitError",

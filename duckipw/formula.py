@@ -86,6 +86,11 @@ def indicator(condition: str) -> Sql:
     return Sql(f"CAST({condition} AS DOUBLE)")
 
 
+def equals(value: Value, number: int) -> Value:
+    """1 or 0."""
+    return indicator(f"{value} = {number}") if isinstance(value, Sql) else (value == number).astype(float)
+
+
 def total(values: Iterable[Value]) -> Value:
     """A sum. Long ones are nested, because engines limit the depth of an expression."""
     terms = list(values)

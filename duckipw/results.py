@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from duckipw.errors import InputError, did_you_mean
 from duckipw.quoting import literal
@@ -28,24 +28,9 @@ class Fit(ABC):
         self.request = request  # the arguments of the fit
         self.arms = arms  # the treatment's values, the control first
 
-    att = _method("att")
-    ate = _method("ate")
-    atu = _method("atu")
-    ato = _method("ato")
-    atm = _method("atm")
-    effects = _method("effects")
-    means = _method("means")
-    bootstrap = _method("bootstrap")
-    heterogeneity = _method("heterogeneity")
-    placebo = _method("placebo")
-    sensitivity = _method("sensitivity")
-    influence = _method("influence")
-    balance = _method("balance")
-    diagnostics = _method("diagnostics")
-    weights = _method("weights")
-    model = _method("model")
-    calibration = _method("calibration")
-    overlap = _method("overlap")
+    if TYPE_CHECKING:
+
+        def __getattr__(self, macro: str) -> Callable[..., Any]: ...
 
     def refit_bootstrap(self, outcome: Any = None, **arguments: Any) -> Any:
         """Like `bootstrap`, but each replicate refits the models in full. For small samples."""
@@ -119,3 +104,7 @@ class Fit(ABC):
 
     @abstractmethod
     def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str: ...
+
+
+for _macro in MACROS:
+    setattr(Fit, _macro, _method(_macro))

@@ -43,4 +43,9 @@ def fit(con, frame=None, table="t", **arguments):
 
 def one(fitted, macro="att", **arguments):
     (row,) = fitted.rows(macro, **arguments)
-    return row
+    return flat(row)
+
+
+def flat(row):
+    """With its reasons as one text, since approx takes no list."""
+    return {name: " ".join(value) if isinstance(value, list) else value for name, value in row.items()}

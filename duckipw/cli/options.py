@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from duckipw.quoting import identifier, unquoted
-from duckipw.spec.calls import ARGUMENTS, Argument
+from duckipw.spec.calls import ARGUMENTS
+from duckipw.spec.declarations import Argument
 
 Options = Mapping[str, Mapping[str, Any]]  # an argument's name, and what argparse needs to know of it
 

@@ -3,41 +3,26 @@
 from collections.abc import Mapping
 
 from duckipw import limits
+from duckipw.compile.arguments import (
+    ESTIMATES,
+    GAMMAS,
+    OUTCOMES,
+    READS_OUTCOMES,
+    is_doubly_robust,
+    is_modelled,
+)
+from duckipw.compile.parts import Plan, among
 from duckipw.quoting import literal
 from duckipw.spec.calls import ARGUMENTS
 from duckipw.spec.model import Model
 
-GAMMAS = "TRY_CAST(CASE gamma WHEN '' THEN '[1, 1.1, 1.25, 1.5, 2, 3, 5]' ELSE gamma END AS DOUBLE[])"
 
-
-def outcome_list(model: Model) -> str:
-    names = literal([column.name for column in model.roles.outcomes])
-    return f"CASE outcome WHEN '' THEN {names} ELSE CAST(outcome AS VARCHAR[]) END"
-
-
-def estimator(model: Model) -> str:
-    """Learned scores default to AIPW, except in a placebo check on a column that the fit did not model."""
-    if not model.request.learned:
-        return "estimator"
-    return (
-        "CASE WHEN estimator <> '' THEN estimator "
-        f"WHEN kind = 'placebo' AND NOT {_is_modelled(model)} THEN 'ipw' ELSE 'aipw' END"
-    )
-
-
-def _lowered_outcomes(model: Model) -> str:
-    return f"list_transform({outcome_list(model)}, lambda item: lower(item))"
-
-
-def _is_modelled(model: Model) -> str:
-    """Whether the fit has a model of each column that the call reads."""
-    modelled = [column.name.lower() for column in model.modelled_outcomes]
-    return f"list_has_all({literal([*modelled, ''])}, list_append({_lowered_outcomes(model)}, lower(per)))"
-
-
-def refusals_of(model: Model, flags: Mapping[str, str]) -> list[tuple[str, str]]:
+def refusals_of(model: Model, plans: Mapping[str, Plan]) -> list[tuple[str, str]]:
     invalid = [(test, f"concat({literal(f'{name} must {text}; got ')}, {name}, '.')") for test, name, text in _values()]
-    return invalid + [(test, literal(text)) for test, text in _combinations(model, flags) if isinstance(test, str)]
+    unplanned = (f"NOT {among(plans)}", "This macro has no meaning for this fit's design. ipw_fits() lists the fits.")
+    own = [(f"kind = '{kind}' AND ({test})", text) for kind, plan in plans.items() for test, text in plan.refusals]
+    refused = [unplanned, *own, *_combinations(model)]
+    return invalid + [(test, literal(text)) for test, text in refused if isinstance(test, str)]
 
 
 def _values() -> list[tuple[str, str, str]]:
@@ -65,26 +50,19 @@ def _values() -> list[tuple[str, str, str]]:
     return checks
 
 
-def _combinations(model: Model, flags: Mapping[str, str]) -> list[tuple[str | bool | None, str]]:
+def _combinations(model: Model) -> list[tuple[str | bool | None, str]]:
     """A condition that is not text cannot arise for this fit."""
-    request, roles, outcomes = model.request, model.roles, outcome_list(model)
+    request, roles, aipw = model.request, model.roles, f"{is_doubly_robust(model)} AND {ESTIMATES}"
     modelled = [column.name.lower() for column in model.modelled_outcomes]
     adjusted = [column.name.lower() for column in (roles.treatment, *roles.covariates)]
     return [
-        ("kind = 'placebo' AND outcome = ''", "Name a column from before the treatment: outcome := 'a_column'."),
-        ("kind = 'heterogeneity' AND segment = ''", "Name the segments to compare: segment := 'a_column'."),
         (
-            "kind = 'sensitivity' AND estimand IN ('ato', 'atm')",
-            "A hidden confounder would change whom the ATO and ATM are for, so they have no bounds. Ask for the "
-            "ATT, ATE or ATU.",
-        ),
-        (
-            f"({flags['reads_outcomes']}) AND len({outcomes}) = 0",
+            f"{READS_OUTCOMES} AND len({OUTCOMES}) = 0",
             "No outcome is named, in the fit or the call. Pass outcome := 'a_column'.",
         ),
-        (f"len({outcomes}) > {limits.MAX_OUTCOMES}", f"The limit is {limits.MAX_OUTCOMES} outcomes in one call."),
+        (f"len({OUTCOMES}) > {limits.MAX_OUTCOMES}", f"The limit is {limits.MAX_OUTCOMES} outcomes in one call."),
         (
-            f"list_has_any({_lowered_outcomes(model)}, {literal(adjusted)})",
+            f"list_has_any(CAST(lower(outcome) AS VARCHAR[]), {literal(adjusted)})",
             "The outcome is the treatment or one of the covariates, so its effect means nothing. Name another "
             "outcome, or refit without that covariate.",
         ),
@@ -103,7 +81,7 @@ def _combinations(model: Model, flags: Mapping[str, str]) -> list[tuple[str | bo
             f"{'supplied' if request.score else 'learned'}. Leave se out.",
         ),
         (
-            f"{estimator(model)} = 'aipw' AND {flags['estimates']} AND NOT {_is_modelled(model)}",
+            f"{aipw} AND NOT {is_modelled(model)}",
             f"estimator := 'aipw'{', the default for learned scores,' if request.learned else ''} needs a model "
             f"of each outcome and of per; this fit has {', '.join(modelled) or 'none'}. Refit with outcome and "
             "outcome_model, or pass estimator := 'ipw'.",
@@ -117,7 +95,7 @@ def _combinations(model: Model, flags: Mapping[str, str]) -> list[tuple[str | bo
             "Censoring weights are set at fit time. Refit with missing_outcome='weight'.",
         ),
         (
-            request.missing_outcome and f"{flags['aipw']} AND missing_outcome <> '{request.missing_outcome}'",
+            request.missing_outcome and f"{aipw} AND missing_outcome <> '{request.missing_outcome}'",
             f"The outcome model was fitted with missing_outcome={request.missing_outcome!r}. Keep to it, or refit.",
         ),
         (

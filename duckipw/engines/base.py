@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
+    from duckipw.compile.templates import Step
+    from duckipw.spec.dialect import Dialect
     from duckipw.spec.model import Model
 
 Result = TypeVar("Result")
@@ -24,20 +26,6 @@ class Texts(NamedTuple):
 
 
 Columns = Mapping[str, "np.ndarray | Texts"]  # a matrix makes a column of lists
-
-
-class Dialect(Protocol):
-    """The few things in which engines need different SQL, beyond its translation."""
-
-    prints_with_sums: bool  # whether a fit's fingerprint is quicker in the scan for balance than in one of its own
-    replicate_lanes: int  # the branches that a bootstrap is split into, for threads to share
-    hash_may_change: bool  # from one version of the engine to the next
-
-    def row_id(self, columns: Sequence[str]) -> str | None:
-        """A number that tells the rows of a table with these columns apart, if the engine has one."""
-
-    def level_index(self, value: str, levels: Sequence[str]) -> str:
-        """The position from 0 of text `value` in `levels`, or NULL."""
 
 
 def in_block_sample(row_id: str, share: float | str) -> str:
@@ -74,11 +62,14 @@ class Engine(Protocol):
     def save_query(self, name: str, sql: str) -> None:
         """Create a side table from a query."""
 
+    def save_steps(self, name: str, steps: list[Step]) -> None:
+        """The same, from a query's named steps."""
+
     def save_columns(self, name: str, columns: Columns) -> None:
         """Create or replace a side table from arrays."""
 
     def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
         """Set DOUBLE columns of the table, adding them if need be; with `joined`, on matching rows only."""
 
-    def install(self, model: Model) -> dict[str, str]:
-        """Make the model's templates available, and return the SQL of those in `templates.FIT_QUERIES`."""
+    def settle(self, model: Model) -> Model:
+        """Called once all scores are written. Returns the model as it describes the table from then on."""

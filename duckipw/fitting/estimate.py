@@ -16,27 +16,37 @@ from duckipw.fitting.tasks import Key, Task, tasks_of
 from duckipw.formula import Sql
 from duckipw.quoting import literal
 from duckipw.solver.problem import Failure, Solution
-from duckipw.spec.model import CENSORING, PROPENSITY, Model
+from duckipw.spec.model import PROPENSITY, Model
+from duckipw.spec.request import Kept
+from duckipw.status import REASONS
 
 
 @dataclass
 class Estimates:
     solutions: dict[Key, Solution] = field(default_factory=dict)
-    failures: dict[int, tuple[str, str]] = field(default_factory=dict)  # by group: status, message
+    failures: dict[int, tuple[str, str]] = field(default_factory=dict)  # by group: reason code, message
 
 
 def estimate(engine: Engine, model: Model, groups: Sequence[int], progress: Progress) -> Estimates:
     """Fit these groups and write their rows' columns. Other groups' rows are left alone."""
     request, tasks, found = model.request, tasks_of(model), Estimates()
     stream = Stream(engine, model)
-    learns_outcomes = request.outcome_model is not None and not request.parametric_outcomes
-    if request.learned or learns_outcomes:
-        write_values(stream, dict.fromkeys(model.owned_stems), groups)  # learners write only the rows they predict
-    if request.trim:
+    # An estimator object is not stored, so a refit keeps what the learned models predicted.
+    learns_scores = request.learned and not isinstance(request.method, Kept)
+    learns_outcomes = request.outcome_model is not None and not (
+        request.parametric_outcomes or request.keeps_predictions
+    )
+    if learns_scores:
+        write_values(stream, dict.fromkeys(model.propensity.stems), groups)  # learners write only the rows they predict
+    if learns_outcomes:
+        write_values(stream, dict.fromkeys(nuisance.stems[0] for nuisance in model.outcome_models), groups)
+    if request.keeps_predictions:
+        _fail(found, "fold_without_arm", _unscored_groups(stream, groups))
+    if request.trim and not isinstance(request.method, Kept):
         _fit(stream, {k: task for k, task in tasks.items() if k == PROPENSITY}, groups, found, progress)
-        stream = Stream(engine, model, _within_trim(model))
+        write_values(Stream(engine, model, _within_trim(model)), {"score": Sql(model.read("score"))}, groups)
+    if request.trim:
         # The refit overwrites the scores that chose its rows, so from here a score's presence chooses them.
-        write_values(stream, {"score": Sql(model.read("score"))}, groups)
         stream = Stream(engine, model, f"{model.read('score')} IS NOT NULL")
     counts = _fit(stream, tasks, groups, found, progress)
     if learns_outcomes:
@@ -47,10 +57,24 @@ def estimate(engine: Engine, model: Model, groups: Sequence[int], progress: Prog
     return found
 
 
+def _unscored_groups(stream: Stream, groups: Sequence[int]) -> list[int]:
+    scored = f"{stream.model.read('score')} IS NOT NULL"
+    found = stream.engine.rows(f"SELECT DISTINCT {stream.group} + 0 FROM {stream.source(groups, scored)}")
+    return sorted(set(groups) - {group for (group,) in found})
+
+
+def _fail(found: Estimates, code: str, groups: Sequence[int]) -> None:
+    found.failures |= dict.fromkeys(groups, _failure(code))
+
+
+def _failure(code: str, **figures: object) -> tuple[str, str]:
+    return code, REASONS[code].explained(**figures)
+
+
 def _within_trim(model: Model) -> str:
     """Judged on every arm's probability, so that a row's own arm plays no part in whether it stays."""
     low, high = map(literal, model.request.trim or ())
-    if model.score_says_all:
+    if model.propensity.score_says_all:
         return f"{model.read('score')} BETWEEN {low} AND {high}"
     shares = normalised(model, [Sql(model.read(f"arm_{arm}")) for arm in range(model.method.arms)])
     return " AND ".join(f"{share} BETWEEN {low} AND {high}" for share in (shares[1:] if len(shares) == 2 else shares))
@@ -59,19 +83,19 @@ def _within_trim(model: Model) -> str:
 def _fit(
     stream: Stream, tasks: dict[int, Task], groups: Sequence[int], found: Estimates, progress: Progress
 ) -> np.ndarray:
-    model, census = stream.model, stream.census()
-    counts = census.counts
+    model, counted = stream.model, stream.counted()
+    counts = counted.counts
     for group in groups:
         if group not in found.failures and (cause := _too_few(model, counts[group], bool(tasks), stream.is_trimmed)):
-            found.failures[group] = ("too_few_rows", cause)
-    if model.request.learned:
+            found.failures[group] = cause
+    if model.request.learned and not isinstance(model.request.method, Kept):
         _learn(stream, counts, groups, True, found, progress)
     elif model.roles.score and "score" in model.owned_stems:
         score = Sql(model.roles.score.as_number)
         write_values(stream, probability_values(model, [1 - score, score]), groups)
 
     with threadpool_limits(1, "blas"):  # its threads would fight the engine's
-        results = solve_groups(stream, tasks, [g for g in groups if g not in found.failures], census, progress)
+        results = solve_groups(stream, tasks, [g for g in groups if g not in found.failures], counted, progress)
     for (group, model_id), result in results.items():
         if isinstance(result, Failure):
             found.failures[group] = _explain(model, model_id, result)
@@ -93,39 +117,27 @@ def _learn(
     from duckipw.fitting.learners import learn
 
     if fittable := [group for group in groups if group not in found.failures]:
-        for group in learn(stream, counts, fittable, scores, progress):
-            cause = "An arm has too few rows or clusters to leave a fold out. Use a parametric model, or more rows."
-            found.failures[group] = ("too_few_rows", cause)
+        _fail(found, "fold_without_arm", learn(stream, counts, fittable, scores, progress))
 
 
-def _too_few(model: Model, counts: np.ndarray, has_coefficients: bool, trimmed: bool) -> str | None:
-    left = " after trimming" if trimmed else ""
+def _too_few(model: Model, counts: np.ndarray, has_coefficients: bool, trimmed: bool) -> tuple[str, str] | None:
+    when = " after trimming" if trimmed else ""
     if counts.min() < limits.MIN_ARM_ROWS:
-        return (
-            f"The arm {model.arms.labels[counts.argmin()]!r} has {counts.min()} rows{left}, and each needs at "
-            f"least {limits.MIN_ARM_ROWS}. Add rows, or pool this group with another."
-        )
+        return _failure("small_arm", arm=model.arms.labels[counts.argmin()], rows=counts.min(), when=when)
     covariates = len(model.design.numeric) + len(model.design.categories)
     if has_coefficients and counts.sum() < limits.MIN_ROWS_PER_COEFFICIENT * (covariates + 1):
-        return f"{counts.sum()} rows{left} are too few for {covariates} covariates. Use fewer, or add rows."
+        return _failure("many_covariates", rows=counts.sum(), covariates=covariates, when=when)
     return None
 
 
 def _explain_separation(model: Model, solution: Solution) -> tuple[str, str]:
     terms = model.design.terms
     sizes = np.abs(solution.coefficients).max(axis=0) * [term.spread for term in terms]
-    return "no_overlap", (
-        f"The rows have no counterpart in the other arm: the arms are separated, most of all by "
-        f"{terms[1 + int(sizes[1:].argmax())].covariate}. Use fewer covariates, or pool this group with another."
-    )
+    return _failure("separated", covariate=terms[1 + int(sizes[1:].argmax())].covariate)
 
 
 def _explain(model: Model, model_id: int, failure: Failure) -> tuple[str, str]:
-    term = model.design.terms[failure.term].name
-    if model_id == PROPENSITY and model.request.balancing:
-        return "no_overlap", (
-            f"Exact balance is impossible: the arms lack overlap on {term}. Pool its levels or leave out the rows "
-            "that have no counterpart, or use method='logit' and the ATO."
-        )
-    which = {PROPENSITY: "propensity", CENSORING: "censoring"}.get(model_id, "outcome")
-    return "failed", f"The {which} model did not converge, least of all on {term}. Transform it, or leave it out."
+    nuisance, term = model.nuisances[model_id], model.design.terms[failure.term].name
+    return _failure(
+        "balance_impossible" if nuisance.method.balances else "no_convergence", model=nuisance.name, term=term
+    )

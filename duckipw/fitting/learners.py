@@ -28,7 +28,8 @@ from duckipw.fitting.rows import Rows, joined
 from duckipw.fitting.scores import probability_values
 from duckipw.fitting.stream import Stream
 from duckipw.formula import Sql, Value, text
-from duckipw.spec.model import Model, outcome_stem
+from duckipw.spec.model import Model
+from duckipw.spec.nuisance import outcome_stem
 
 FOLDS = 5
 THREADED_ROWS = 50_000

@@ -1,8 +1,6 @@
 """Carry a grouped fit's unchanged groups over from the last fit, so that only the others are refitted."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,37 +10,15 @@ from duckipw.spec.design import Design, Term
 from duckipw.spec.model import Model
 
 
-@dataclass(frozen=True)
-class Earlier:
-    token: str
-    record: Mapping[str, Any]  # see `record_of`
-
-
-def record_of(model: Model) -> dict[str, Any]:
-    """What must be the same for a group's model to be kept, as JSON would hold it."""
-    return {
-        "request": model.request.described(),
-        "arms": list(model.arms.labels),
-        "inputs": [[column.name, column.type] for column in model.roles.inputs],
-        "terms": [_stored(term) for term in model.design.terms] if model.roles.by else [],
-    }
-
-
-def _stored(term: Term) -> dict[str, Any]:
-    """Without the reach, which only steers the solver."""
-    return {name: value for name, value in asdict(term).items() if name != "reach"}
-
-
-def aligned(model: Model, earlier: Earlier) -> Model | None:
+def aligned(model: Model, earlier: Model) -> Model | None:
     """The model with the earlier fit's centres, if the earlier groups' coefficients then mean the same."""
     request = model.request
     named = isinstance(request.method, str) and isinstance(request.outcome_model, str | None)
     if not model.roles.by or not named:
         return None
-    now = record_of(model)
-    if any(now[part] != earlier.record[part] for part in ("request", "arms", "inputs")):
+    if (request.described(), model.arms.labels) != (earlier.request.described(), earlier.arms.labels):
         return None
-    old = [Term(**term) for term in earlier.record["terms"] if term["kind"] != "level"]
+    old = earlier.design.terms[: earlier.design.numeric.stop]
     new = model.design.terms[: model.design.numeric.stop]
 
     def meaning(term: Term) -> tuple[object, ...]:
@@ -59,9 +35,8 @@ def aligned(model: Model, earlier: Earlier) -> Model | None:
     return replace(model, design=Design((*centred, *model.design.terms[len(new) :]), model.design.categories))
 
 
-def unchanged_groups(engine: Engine, model: Model, earlier: Earlier) -> set[int]:
-    """Also saves the side table `kept`, which pairs their new ids with the old."""
-    engine.save_query("fingerprints", engine.install(model)["changes"])
+def unchanged_groups(engine: Engine, model: Model, earlier: Model) -> set[int]:
+    """By the fingerprints of both fits. Also saves the side table `kept`, which pairs their new ids with the old."""
     hashes = ["n_rows", "hashed", *(f"hashed_{k}" for k in range(len(model.modelled_outcomes)))]
     keys = [f"by_{k}" for k in range(len(model.roles.by))]
 
@@ -78,28 +53,36 @@ def unchanged_groups(engine: Engine, model: Model, earlier: Earlier) -> set[int]
     return {group for (group,) in engine.rows(f"SELECT new_id FROM {engine.side('kept')}")}
 
 
-def carry_over(engine: Engine, model: Model, earlier: Earlier) -> None:
+def carry_over(engine: Engine, model: Model, earlier: Model) -> None:
     """Add the kept groups' rows to the new side tables, renumbering groups, and terms where levels came or went."""
 
     def identity(term: Term) -> tuple[object, ...]:
         return term.covariate, term.level, term.kind
 
     places = {identity(term): j for j, term in enumerate(model.design.terms)}
-    moves = [(j, places.get(identity(Term(**term)), -1)) for j, term in enumerate(earlier.record["terms"])]
-    old_term, new_term = np.array([move for move in moves if move[1] >= 0], np.int32).T
+    moves = [(j, places.get(identity(term), -1)) for j, term in enumerate(earlier.design.terms)]
+    sources = dict.fromkeys(range(len(model.design.terms)), len(moves))  # past the end of the list, for a new level
+    sources |= {new: old for old, new in moves if new >= 0}
+    new_term, old_term = np.array(list(sources.items()), np.int32).T
     engine.save_columns("moves", {"old_term": old_term, "new_term": new_term})
-    sources = np.full(len(model.design.terms), len(moves) + 1)  # past the end of the list, for a new level
-    sources[new_term] = old_term + 1
-    for name, term_column in (("failures", None), ("coefficients", "term_id"), ("inverse", "row_term")):
-        renamed = {
-            "group_id": "new_id",
-            term_column: "new_term",
-            "entries": f"list_select(list_append(entries, 0), {literal(sources.tolist())})",
-        }
-        listed = ", ".join(renamed.get(column, column) for column in engine.columns(f"FROM {engine.side(name)}"))
-        moved = f" JOIN {engine.side('moves')} ON old_term = {term_column}" if term_column else ""
-        engine.save_query(
-            name,
-            f"""SELECT * FROM {engine.side(name)} UNION ALL SELECT {listed}
-            FROM {engine.side(name, earlier.token)} JOIN {engine.side("kept")} ON old_id = group_id{moved}""",
-        )
+    kept, moved = engine.side("kept"), engine.side("moves")
+
+    def earlier_rows(name: str) -> str:
+        return f"{engine.side(name, earlier.token)} JOIN {kept} ON old_id = group_id"
+
+    lists = ", ".join(
+        f"list_transform(list_select({name}, {literal((old_term + 1).tolist())}), "
+        f"lambda entry: coalesce(entry, 0) * (old_term < {len(moves)})::INTEGER) AS {name}"
+        for name in ("inverse_hessian", "covariance")
+    )
+    # A new level has no row to come from, so it takes the intercept's, with zeros.
+    carried = {
+        "failures": f"(new_id AS group_id) FROM {earlier_rows('failures')}",
+        "coefficients": f"(new_id AS group_id, new_term AS term_id) "
+        f"FROM {earlier_rows('coefficients')} JOIN {moved} ON old_term = term_id",
+        "covariance": f"(new_id AS group_id, new_term AS row_term, {lists}) "
+        f"FROM {earlier_rows('covariance')} JOIN {moved} ON old_term % {len(moves)} = row_term",
+    }
+    for name, rows in carried.items():
+        columns = ", ".join(engine.columns(f"FROM {engine.side(name)}"))
+        engine.save_query(name, f"FROM {engine.side(name)} UNION ALL SELECT {columns} FROM (SELECT * REPLACE {rows})")

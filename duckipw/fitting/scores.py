@@ -26,7 +26,7 @@ def probability_values(model: Model, p: Sequence[Value]) -> dict[str, Value]:
     if request.clip or not isinstance(score, Share):
         score = call("least", call("greatest", score, max(low, SMALLEST)), min(high, LARGEST))
     values = {"score": score}
-    if not model.score_says_all:
+    if not model.propensity.score_says_all:
         values |= {f"arm_{arm}": call("greatest", share, SMALLEST) for arm, share in enumerate(p)}
     return values
 
@@ -58,7 +58,7 @@ def write_solutions(
             eta[PROPENSITY] = [Sql(model.read("link"))]
         values |= probability_values(model, model.method.probabilities(eta[PROPENSITY]))
     for model_id in tasks.keys() - {PROPENSITY}:
-        values[tasks[model_id].stem] = tasks[model_id].problem.method.probabilities(eta[model_id])[1]
+        values[tasks[model_id].nuisance.stems[0]] = tasks[model_id].problem.method.probabilities(eta[model_id])[1]
     write_values(stream, values, groups, slopes)
 
 
@@ -73,7 +73,6 @@ def _linear_predictors(
         first = blocks.index((model_id, 0))
         coefficients[first : first + len(solution.coefficients), group] = solution.coefficients
     terms = design.terms
-    coefficients[:, :, 0] -= coefficients @ [term.offset for term in terms]
     if model.roles.by:
         slopes = {f"_ipw_{k}_{j}": block[:, j] for k, block in enumerate(coefficients) for j in (0, *design.numeric)}
         engine.save_columns("slopes", {"_ipw_sloped": np.arange(model.groups), **slopes})
@@ -94,6 +93,6 @@ def _linear_predictors(
     predictors: dict[int, list[Value]] = {model_id: [] for model_id in tasks}
     for k, (model_id, _) in enumerate(blocks):
         used = [j for j in design.numeric if coefficients[k, :, j].any()]
-        numeric = [slope(k, j) * Sql(f"({terms[j].offset_sql})") for j in used]
+        numeric = [slope(k, j) * Sql(f"({terms[j].sql})") for j in used]
         predictors[model_id].append(total([slope(k, 0), *numeric, *(level(k, c) for c in design.categories)]))
     return predictors

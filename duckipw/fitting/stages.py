@@ -1,8 +1,10 @@
-"""The steps of a fit, on any engine: bind, estimate, store the model, judge the balance."""
+"""The stages of a fit, on any engine: bind, estimate, store the model, judge the balance."""
 
 from dataclasses import replace
 
-from duckipw.compile import slots
+from duckipw.compile.audits import Audits
+from duckipw.compile.facts import facts_of
+from duckipw.compile.fingerprints import CANARY
 from duckipw.engines.base import Engine, Progress
 from duckipw.fitting import reuse
 from duckipw.fitting.estimate import estimate
@@ -20,15 +22,16 @@ def check(engine: Engine, request: Request) -> None:
 def prepare(engine: Engine, request: Request, table_name: str, progress: Progress) -> Model:
     """Read the table and check the request against it. The table is not yet changed."""
     progress("Reading the columns", 0, 0)
-    canary = engine.rows(f"SELECT {slots.CANARY}")[0][0] if engine.dialect.hash_may_change else None
+    canary = engine.rows(f"SELECT {CANARY}")[0][0] if engine.dialect.hash_may_change else None
     return replace(bind(engine, request), table_name=table_name, canary=canary)
 
 
-def complete(engine: Engine, model: Model, earlier: reuse.Earlier | None, progress: Progress) -> tuple[Model, int]:
+def complete(engine: Engine, model: Model, earlier: Model | None, progress: Progress) -> tuple[Model, int]:
     """Write the scores and the side tables. Also returns how many groups had to be fitted."""
     kept: set[int] = set()
     if earlier and (comparable := reuse.aligned(model, earlier)):
         model = comparable
+        engine.save_steps("fingerprints", _audits(engine, model).fingerprints())
         kept = reuse.unchanged_groups(engine, model, earlier)
     groups = [group for group in range(model.groups) if group not in kept]
     save_model(engine, model, estimate(engine, model, groups, progress))
@@ -37,8 +40,19 @@ def complete(engine: Engine, model: Model, earlier: reuse.Earlier | None, progre
 
     progress("Checking balance", 0, 0)
     ((failures,),) = engine.rows(f"SELECT count(*) FROM {engine.side('failures')}")
-    model = replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim))
-    queries = engine.install(model)
-    for name in [*["caps"] * bool(model.request.cap), "arm_sums", "fingerprints", "verdicts"]:
-        engine.save_query(name, queries[name])
-    return model, len(groups)
+    model = engine.settle(replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim)))
+    audits = _audits(engine, model)
+    for name, steps in audits.queries().items():
+        engine.save_steps(name, steps)
+    digests = [name for name in engine.columns(f"FROM {engine.side('fingerprints')}") if name != "group_id"]
+    (totals,) = engine.rows(
+        f"SELECT {', '.join(f'sum({name})' for name in digests)} FROM {engine.side('fingerprints')}"
+    )
+    whole = {
+        name: total if isinstance(total, float) else int(total) for name, total in zip(digests, totals, strict=True)
+    }
+    return replace(model, fingerprint=whole), len(groups)
+
+
+def _audits(engine: Engine, model: Model) -> Audits:
+    return Audits(model, facts_of(model, engine.table, engine.side, engine.dialect))

@@ -8,7 +8,6 @@ import numpy as np
 from duckipw.engines.base import Engine, in_block_sample
 from duckipw.fitting.rows import Reader
 from duckipw.quoting import literal
-from duckipw.spec.columns import nan_as_null
 from duckipw.spec.design import Term
 from duckipw.spec.model import Model, level_term_sql
 
@@ -21,7 +20,7 @@ STREAMED_AS_IS = {"BOOLEAN": "CAST({} AS TINYINT)"} | dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Census:
+class Counts:
     counts: np.ndarray  # (groups, arms): the rows that carry weight
     compact: bool  # whether each group's rows lie together in the table, so that they come together without a sort
 
@@ -59,10 +58,10 @@ class Stream:
             return ""
         return f" WHERE group_id IN ({', '.join(map(str, groups)) or 'NULL'})"
 
-    def census(self) -> Census:
+    def counted(self) -> Counts:
         model = self.model
         if not (model.roles.by or model.roles.sample_weight or self.is_trimmed):
-            return Census(np.array([model.arms.counts]), True)
+            return Counts(np.array([model.arms.counts]), True)
         place = model.row_id if model.roles.by and not self.engine.distributed else None
         found = self.engine.rows(
             f"""SELECT {self.group} + 0, {model.arms.sql}, count(*), min({place or 0}), max({place or 0})
@@ -74,7 +73,7 @@ class Stream:
         end, start = np.zeros(model.groups, np.int64), np.full(model.groups, last.max(initial=0))
         np.maximum.at(end, group, last)
         np.minimum.at(start, group, first)
-        return Census(counts, bool(place) and bool((end - start <= 2 * counts.sum(axis=1)).all()))
+        return Counts(counts, bool(place) and bool((end - start <= 2 * counts.sum(axis=1)).all()))
 
     @property
     def has_weight(self) -> str | None:
@@ -91,11 +90,7 @@ class Stream:
             table, sampled, rate = self._sample(keep_rates, float(keep_rates[list(groups)].max()))
             values["weight"] += f" / {rate}"
         values |= {f"level_{c.first}": level_term_sql(c, self.engine.dialect) for c in design.categories}
-        if model.request.censored:
-            values["observed"] = f"CAST({model.observed_sql} AS DOUBLE)"
-        absent = "0" if model.request.missing_outcome == "zero" else "CAST('nan' AS DOUBLE)"
-        for k, outcome in enumerate(model.modelled_outcomes):
-            values[f"y_{k}"] = f"coalesce({nan_as_null(outcome.as_number)}, {absent})"
+        values |= {nuisance.response_name: nuisance.response for nuisance in model.nuisances}
         listed = ", ".join(f"{value} AS {name}" for name, value in (values | extra).items())
         return f"SELECT * FROM (SELECT {listed} FROM {self.source(groups, sampled, where, table=table)})"
 

@@ -8,7 +8,10 @@ from duckipw.engines.base import Columns, Engine, Texts
 from duckipw.fitting.estimate import Estimates
 from duckipw.fitting.tasks import Key
 from duckipw.solver.problem import Note, Solution
-from duckipw.spec.model import CENSORING, PROPENSITY, Model
+from duckipw.spec.model import PROPENSITY, Model
+from duckipw.status import REASONS
+
+Stacked = Mapping[int, tuple[np.ndarray, Solution]]  # by model: its groups, and their solutions along a first axis
 
 NOTES = {
     Note.FREE: None,
@@ -38,38 +41,42 @@ def save_model(engine: Engine, model: Model, estimates: Estimates) -> None:
         "failures",
         {
             "group_id": np.array(list(failures), np.int32),
-            "status": Texts([status for status, _ in failures.values()]),
-            "message": Texts([message for _, message in failures.values()]),
+            "failure": Texts([code for code, _ in failures.values()]),
+            "failure_status": Texts([REASONS[code].status for code, _ in failures.values()]),
+            "failure_message": Texts([message for _, message in failures.values()]),
         },
     )
-    engine.save_columns("coefficients", _coefficients(model, estimates.solutions))
-    engine.save_columns("inverse", _inverses(model, estimates.solutions))
+    stacked = dict(_stacked(estimates.solutions))
+    engine.save_columns("coefficients", _coefficients(model, stacked))
+    engine.save_columns("covariance", _covariance(model, stacked))
 
 
-def _stacked(solutions: Mapping[Key, Solution]) -> Iterator[tuple[int, np.ndarray, Solution]]:
-    """Each model's id, its groups, and their solutions along a new first axis."""
+def _stacked(solutions: Mapping[Key, Solution]) -> Iterator[tuple[int, tuple[np.ndarray, Solution]]]:
     by_model: dict[int, dict[int, Solution]] = {}
     for (group, model_id), solution in sorted(solutions.items()):
         by_model.setdefault(model_id, {})[group] = solution
     for model_id, found in sorted(by_model.items()):
         fields = zip(*((s.coefficients, s.notes, s.inverse) for s in found.values()), strict=True)
         coefficients, notes, inverses = map(np.array, fields)
-        yield model_id, np.array(list(found)), Solution(coefficients, notes, inverses)
+        products = {k: np.array([s.products[k] for s in found.values()]) for k in next(iter(found.values())).products}
+        yield model_id, (np.array(list(found)), Solution(coefficients, notes, inverses, products=products))
 
 
-def _coefficients(model: Model, solutions: Mapping[Key, Solution]) -> Columns:
+def _coefficients(model: Model, stacked: Stacked) -> Columns:
     """On the covariates' own scale. Standard errors are model-based, so only for plain maximum likelihood."""
     terms, roles = model.design.terms, model.roles
     factors = np.array([term.factor for term in terms])
     uncentre = -np.array([term.centre for term in terms]) * factors
     uncentre[0] = 1
     keys, numbers = [np.empty((5, 0), np.int32)], [np.empty((2, 0))]
-    for model_id, groups, found in _stacked({k: s for k, s in solutions.items() if k[1] in (PROPENSITY, CENSORING)}):
+    for model_id, (groups, found) in stacked.items():
+        if model.nuisances[model_id].confined_to is not None:
+            continue
         coefficients = found.coefficients * factors
         coefficients[:, :, 0] = found.coefficients @ uncentre
         variances = np.einsum("gbjbj->gbj", found.inverse) * factors**2
         variances[:, :, 0] = np.einsum("gbjb->gbj", found.inverse @ uncentre) @ uncentre
-        if roles.sample_weight or roles.cluster or (model_id == PROPENSITY and model.method.balances):
+        if roles.sample_weight or roles.cluster or model.nuisances[model_id].method.balances:
             variances[:] = np.nan
         listed = np.nonzero((found.notes != Note.REFERENCE) & (found.notes != Note.UNUSED))
         keys.append(
@@ -79,7 +86,6 @@ def _coefficients(model: Model, solutions: Mapping[Key, Solution]) -> Columns:
     group, model_ids, block, term, notes = np.hstack(keys)
     coefficient, error = np.where(notes == Note.FREE, np.hstack(numbers), np.nan)
     labels = model.arms.labels[model.method.arms - model.method.blocks :]
-    is_censoring = model_ids == CENSORING
     return {
         "group_id": group,
         "model_id": model_ids,
@@ -88,17 +94,29 @@ def _coefficients(model: Model, solutions: Mapping[Key, Solution]) -> Columns:
         "coefficient": coefficient,
         "std_error": error,
         "note": Texts([NOTES.get(note) for note in Note], notes),
-        "model": Texts(["propensity", "censoring"], is_censoring),
-        "arm": Texts([None, *labels], np.where(is_censoring, 0, block + 1)),
+        "model": Texts([nuisance.name for nuisance in model.nuisances], model_ids),
+        "arm": Texts([None, *labels], np.where(model_ids == PROPENSITY, block + 1, 0)),
     }
 
 
-def _inverses(model: Model, solutions: Mapping[Key, Solution]) -> Columns:
-    """One row for each free coefficient and each block: its entries in the inverse Hessian, one for each term."""
-    keys, entries = [np.empty((5, 0), np.int32)], [np.empty((0, len(model.design.terms)))]
-    for model_id, groups, found in _stacked(solutions):
-        rows = np.nonzero(np.broadcast_to((found.notes == Note.FREE)[..., None], found.inverse.shape[:-1]))
-        keys.append(np.array(np.broadcast_arrays(groups[rows[0]], model_id, *rows[1:]), np.int32))
-        entries.append(found.inverse[rows])
-    names = ("group_id", "model_id", "row_block", "row_term", "block")
-    return dict(zip(names, np.hstack(keys), strict=True)) | {"entries": np.vstack(entries)}
+def _covariance(model: Model, stacked: Stacked) -> Columns:
+    """The inverse Hessian, and V = H^-1 sum(s s') H^-1: a row for each coefficient and block, with a list by term."""
+    size, first = len(model.design.terms), model.first_blocks
+    keys, inverses, covariances = [np.empty((5, 0), np.int32)], [np.empty((0, size))], [np.empty((0, size))]
+
+    def matrices(values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(values), values.shape[1] * size, -1)
+
+    for j, (groups, found) in stacked.items():
+        for k in found.products or [j]:
+            other = matrices(stacked[k][1].inverse)
+            # A clustered fit has no products, and no use for V.
+            covariance = matrices(found.inverse) @ matrices(found.products[k]) @ other if found.products else 0 * other
+            group, row_block, row_term, block = np.indices((*found.coefficients.shape, other.shape[1] // size))
+            listed = np.broadcast_arrays(groups[group], first[j] + row_block, row_term, first[k] + block, j == k)
+            keys.append(np.array(listed, np.int32).reshape(5, -1))
+            inverses.append((other if j == k else 0 * covariance).reshape(-1, size))
+            covariances.append(covariance.reshape(-1, size))
+    names = ("group_id", "row_block", "row_term", "block", "same_model")
+    lists = {"inverse_hessian": np.vstack(inverses), "covariance": np.vstack(covariances)}
+    return dict(zip(names, np.hstack(keys), strict=True)) | lists

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from duckipw.engines.base import Progress
+from duckipw.fitting import covariance
+from duckipw.fitting.covariance import attach, points_of
 from duckipw.fitting.rows import Reader, Rows, joined
 from duckipw.fitting.tasks import Key, Task
-from duckipw.fitting.workers import in_lanes
+from duckipw.fitting.workers import in_workers
 from duckipw.solver.kernel import Sums, accumulate
 from duckipw.solver.newton import solve, warm_start
 from duckipw.solver.problem import Failure, Solution
@@ -27,10 +29,11 @@ def hessian_cells(tasks: Mapping[int, Task]) -> int:
 class Work:
     tasks: Mapping[int, Task]
     reader: Reader
-    lanes: int
+    workers: int
     progress: Progress
     stage: str
     rows: int  # expected in the scan
+    wants_products: bool = False
 
     def solve_in_memory(
         self, sampled: np.ndarray, sizes: np.ndarray | None, batches: Iterator[pa.RecordBatch]
@@ -50,29 +53,50 @@ class Work:
             for k, task in self.tasks.items():
                 for place, result in solve(task.problem, task.sample(rows, places), len(groups)).items():
                     found[groups[place], k] = result
+            if self.wants_products:
+                products = covariance.no_products(self.tasks, len(groups))
+                covariance.add_rows(products, self.tasks, points_of(self.tasks, found, groups), rows, places)
+                attach(products, found, groups)
 
         counted, report = self._counted(batches)
-        in_lanes(self.lanes, self._bundles(self.reader.whole_groups(counted, sizes), sampled), solve_bundle, report)
+        in_workers(self.workers, self._bundles(self.reader.whole_groups(counted, sizes), sampled), solve_bundle, report)
         yield from sorted(found.items())
 
     def sum_up(
         self, groups: np.ndarray, points: Sequence[Point], first: bool, batches: Iterator[pa.RecordBatch]
     ) -> Iterator[list[Sums]]:
-        """Each lane's sums at each point."""
+        """Each worker's sums at each point."""
         methods = {k: task.problem.method for k, task in self.tasks.items()}
-        sums = [[Sums.zero(methods[k], point.shape, first) for k, point in points] for _ in range(self.lanes)]
+        sums = [[Sums.zero(methods[k], point.shape, first) for k, point in points] for _ in range(self.workers)]
+
+        def add(worker: int, rows: Rows, places: np.ndarray) -> None:
+            for into, (k, point) in zip(sums[worker], points, strict=True):
+                accumulate(into, methods[k], point, self.tasks[k].sample(rows, places))
+
+        self._each_batch(groups, batches, add)
+        yield from sums
+
+    def sum_products(
+        self, groups: np.ndarray, points: Mapping[int, np.ndarray], batches: Iterator[pa.RecordBatch]
+    ) -> Iterator[covariance.Products]:
+        """Each worker's sums of s s'."""
+        products = [covariance.no_products(self.tasks, len(groups)) for _ in range(self.workers)]
+        self._each_batch(groups, batches, lambda k, *rows: covariance.add_rows(products[k], self.tasks, points, *rows))
+        yield from products
+
+    def _each_batch(
+        self, groups: np.ndarray, batches: Iterator[pa.RecordBatch], add: Callable[[int, Rows, np.ndarray], None]
+    ) -> None:
+        """`add` gets a worker's number, a batch's rows, and each row's place in `groups`."""
         places = np.zeros(groups.max() + 1, np.int32)
         places[groups] = range(len(groups))
 
-        def add(lane: int, batch: pa.RecordBatch) -> None:
+        def work(worker: int, batch: pa.RecordBatch) -> None:
             rows = self.reader.rows(batch)
-            placed = places.take(rows.columns["group_id"])
-            for into, (k, point) in zip(sums[lane], points, strict=True):
-                accumulate(into, methods[k], point, self.tasks[k].sample(rows, placed))
+            add(worker, rows, places.take(rows.columns["group_id"]))
 
         counted, report = self._counted(batches)
-        in_lanes(self.lanes, filter(len, counted), add, report)
-        yield from sums
+        in_workers(self.workers, filter(len, counted), work, report)
 
     def _bundles(self, groups: Iterator[list[Rows]], sampled: np.ndarray) -> Iterator[list[list[Rows]]]:
         """Small groups go together, and a sampled one alone."""

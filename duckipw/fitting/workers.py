@@ -9,17 +9,17 @@ from typing import TypeVar
 
 Job = TypeVar("Job")
 MAX_THREADS = 8
-MAX_LANES = 2 * MAX_THREADS  # with lanes to spare, a thread that falls behind holds no other up
+MAX_WORKERS = 2 * MAX_THREADS  # with workers to spare, a thread that falls behind holds no other up
 REPORT_SECONDS = 0.1
 
 
-def in_lanes(lanes: int, jobs: Iterable[Job], work: Callable[[int, Job], None], report: Callable[[], None]) -> None:
-    """Call `work` with a lane's number and a job. Jobs go to the lanes in turn, and each lane does its own in order.
+def in_workers(workers: int, jobs: Iterable[Job], work: Callable[[int, Job], None], report: Callable[[], None]) -> None:
+    """Call `work` with a worker's number and a job. Workers get jobs in turn, and each does its own in order.
 
     A thread fetches its job itself, so that the rows are still in its cache. The caller's thread only reports, so
     an interrupt finds it holding no lock.
     """
-    dealt = zip(cycle(enumerate([Lock() for _ in range(lanes)])), jobs)
+    dealt = zip(cycle(enumerate([Lock() for _ in range(workers)])), jobs)
     fetching, ended = Lock(), False
 
     def run() -> None:
@@ -29,16 +29,16 @@ def in_lanes(lanes: int, jobs: Iterable[Job], work: Callable[[int, Job], None], 
                 with fetching:
                     if ended or not (turn := next(dealt, None)):
                         return
-                    (lane, busy), job = turn
+                    (worker, busy), job = turn
                     busy.acquire()
                 try:
-                    work(lane, job)
+                    work(worker, job)
                 finally:
                     busy.release()
         finally:
             ended = True
 
-    threads = min(lanes, os.cpu_count() or 1, MAX_THREADS)
+    threads = min(workers, os.cpu_count() or 1, MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         try:
             report()

@@ -11,9 +11,12 @@ from duckipw.frame.profile import Profiler
 from duckipw.frame.terms import build_design
 from duckipw.frame.treatment import read_arms
 from duckipw.frame.values import check_values
+from duckipw.methods import OUTCOME_MODELS, Logit, Method, method_for
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
+from duckipw.spec.design import Arms
 from duckipw.spec.model import Model, Roles, written_name
+from duckipw.spec.nuisance import Censoring, Nuisance, OutcomeModel, Propensity
 from duckipw.spec.request import Request
 
 RESERVED_PREFIX = "_ipw_"
@@ -40,7 +43,7 @@ def bind(engine: Engine, request: Request) -> Model:
         raise InputError("score supplies the probability of one arm, so it needs two arms. Leave it out.")
     row_id = engine.dialect.row_id(names)
     design = build_design(Profiler(engine, arms.rows, row_id), covariates, arms if request.censored else None)
-    model = Model(request, roles, arms, design, engine.token, row_id)
+    model = Model(request, roles, arms, design, _nuisances(request, roles, arms), engine.token, row_id)
     check_values(engine, model)
     _check_key(engine, model)
     groups, has_null_group = _save_groups(engine, roles)
@@ -52,6 +55,22 @@ def bind(engine: Engine, request: Request) -> Model:
             f"{limits.MAX_STORED_CELLS:,} on models x coefficients squared. Pool levels, or use fewer groups or arms."
         )
     return model
+
+
+def _nuisances(request: Request, roles: Roles, arms: Arms) -> tuple[Nuisance, ...]:
+    """Supplied and learned scores have the logistic link's shape, and no equations."""
+    count = len(arms.labels)
+    method = method_for(request.method, request.estimand, count) if request.parametric else Method(count)
+    models: list[Nuisance] = [Propensity(method, request.parametric, arms.sql, request.clip)]
+    if request.censored:
+        models.append(Censoring(Logit(), True, f"CAST({roles.outcomes[0].without_nan} IS NOT NULL AS DOUBLE)"))
+    parametric = request.parametric_outcomes
+    regression = OUTCOME_MODELS[request.outcome_model]() if parametric else Method()
+    absent = "0" if request.missing_outcome == "zero" else "CAST('nan' AS DOUBLE)"
+    for k, outcome in enumerate(roles.outcomes if request.outcome_model is not None else ()):
+        response = f"coalesce({columns.nan_as_null(outcome.as_number)}, {absent})"
+        models += [OutcomeModel(regression, parametric, response, k, arm) for arm in range(count)]
+    return tuple(models)
 
 
 def _roles(types: Mapping[str, str], request: Request, covariates: tuple[str, ...]) -> Roles:

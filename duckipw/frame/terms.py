@@ -46,7 +46,7 @@ def build_design(profiler: Profiler, covariates: Covariates, censored_arms: Arms
             both = "concat({}, ' & ', {})".format(*parts)
             categories[name] = (position, both, profiler.levels(name, both))
     _check_size(len(terms) + len(derived) - 1, sum(len(levels) for *_, levels in categories.values()))
-    terms += [number.term for number in profiler.numbers(derived)]
+    terms += [replace(number.term, derived=True) for number in profiler.numbers(derived)]
 
     for arm, label in enumerate(censored_arms.labels[1:], 1) if censored_arms else ():
         value = indicator(f"{censored_arms and censored_arms.sql} = {arm}").text

@@ -66,6 +66,6 @@ def _rules(model: Model) -> Iterator[Rule]:
     for column in roles.outcomes[1:] if request.censored else ():
         yield Rule(
             f"Only one of the outcomes {roles.outcomes[0].name!r} and {column.name!r}",
-            {"missing": f"({column.without_nan} IS NOT NULL) <> ({model.observed_sql})"},
+            {"missing": f"({column.without_nan} IS NOT NULL) <> ({roles.outcomes[0].without_nan} IS NOT NULL)"},
             "Censoring weights serve one pattern: fit each under its own name.",
         )

@@ -8,8 +8,7 @@ from duckipw import inventory
 from duckipw.errors import InputError, StaleError, did_you_mean
 from duckipw.jobs import freshness
 from duckipw.results import Fit
-
-STATUSES = ("ok", "imbalanced", "weak_overlap", "no_overlap", "too_few_rows", "failed")
+from duckipw.status import STATUSES
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,8 @@ from duckipw.engines.duckdb.registry import StoredFit
 from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError, IpwError
 from duckipw.jobs import freshness
-from duckipw.methods import METHODS, OUTCOME_MODELS
 from duckipw.results import Fit
-from duckipw.spec.request import Request, make_request
+from duckipw.spec.request import Request, stored_request
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -148,13 +147,11 @@ class _Refitting:
 
 
 def _request(fit: StoredFit) -> Request:
-    return make_request(**fit.record["request"])
+    return stored_request(fit.record["request"])
 
 
 def _has_estimator_object(fit: StoredFit) -> bool:
-    request = fit.record["request"]
-    named = [None, "boosting", *METHODS, *OUTCOME_MODELS]
-    return request["method"] not in named or request["outcome_model"] not in named
+    return _request(fit).keeps_predictions
 
 
 def _needs_object(subject: str) -> InputError:

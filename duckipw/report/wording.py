@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any
 
 from duckipw.report.findings import Findings, Row
+from duckipw.status import STATUSES
 
 NOTHING = "–"
 POPULATIONS = {
@@ -14,7 +15,7 @@ POPULATIONS = {
     "ATO": "Where treated and untreated are both common",
     "ATM": "Among those whom one-to-one matching would keep",
 }
-# From the best to the worst: what each status is called, and what it means for a decision.
+# What each status is called, and what it means for a decision.
 VERDICTS = {
     "ok": ("Checks passed", "This holds only if the covariates cover all that drove both treatment and outcome."),
     "weak_overlap": ("Use with caution", "Too little of the data supports the comparison to be sure of it."),
@@ -26,7 +27,7 @@ VERDICTS = {
 
 
 def severity(row: Row) -> int:
-    return list(VERDICTS).index(row["status"])
+    return STATUSES.index(row["status"])
 
 
 def number(value: float | None, margin: float | None = None, signed: bool = False) -> str:

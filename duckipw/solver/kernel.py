@@ -59,16 +59,6 @@ class Sums:
         self.support += other.support
         return self
 
-    def move(self, step: np.ndarray, before: Sums, after: Sums) -> None:
-        """Take these sums a short step further on, without another pass.
-
-        `before` and `after` are a weighted sample's at the step's two ends. It supplies only the bend, which is of
-        the size of the step squared. The loss stays, as a bound.
-        """
-        self.hessian -= before.hessian
-        self.gradient += after.gradient - before.gradient - np.einsum("gbjck,gck->gbj", self.hessian, step)
-        self.hessian += after.hessian
-
 
 def spans_of(group: np.ndarray) -> Spans:
     """The runs of equal values in a sorted array that is not empty."""
@@ -85,13 +75,40 @@ def accumulate(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sam
             _add_chunk(sums, method, coefficients, sample[start : start + chunk])
 
 
-def _add_chunk(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sample) -> None:
-    dense, weight, spans = sample.dense, sample.weight, spans_of(sample.group)
-    eta = np.empty((method.blocks, len(sample)))
+def residuals_at(method: Method, coefficients: np.ndarray, sample: Sample) -> np.ndarray:
+    """(blocks, rows), weighted: times the terms, they are the rows' estimating equations."""
+    if not len(sample):
+        return np.empty((method.blocks, 0))
+    eta = list(_predictors(coefficients, sample, spans_of(sample.group)))
+    with np.errstate(all="ignore"):
+        return np.array(method.residuals(sample.response, method.probabilities(eta), eta)) * sample.weight
+
+
+def add_products(into: np.ndarray, sample: Sample, first: np.ndarray, second: np.ndarray) -> None:
+    """Add the sums of first[b] second[c] x x' to `into`, which is shaped like a Hessian."""
+    chunk = max(CHUNK_CELLS // len(sample.dense), 4_096)
+    with np.errstate(all="ignore"):
+        np.setbufsize(UNBUFFERED_ROWS)
+        for rows in (slice(start, start + chunk) for start in range(0, len(sample), chunk)):
+            part = sample[rows]
+            spans = spans_of(part.group)
+            for b, c in np.ndindex(len(first), len(second)):
+                is_square = first is second and b == c
+                _add_gram(into[:, b, :, c, :], part, spans, first[b, rows] * second[c, rows], is_square)
+
+
+def _predictors(coefficients: np.ndarray, sample: Sample, spans: Spans) -> np.ndarray:
+    eta = np.empty((coefficients.shape[1], len(sample)))
     for group, rows in spans:
-        np.matmul(coefficients[group, :, : len(dense)], dense[:, rows], out=eta[:, rows])
+        np.matmul(coefficients[group, :, : len(sample.dense)], sample.dense[:, rows], out=eta[:, rows])
     for code in sample.codes:
         eta += coefficients[sample.group, :, code].T
+    return eta
+
+
+def _add_chunk(sums: Sums, method: Method, coefficients: np.ndarray, sample: Sample) -> None:
+    weight, spans = sample.weight, spans_of(sample.group)
+    eta = _predictors(coefficients, sample, spans)
     state = (sample.response, method.probabilities(list(eta)), list(eta))
     losses = np.add.reduceat(weight * method.loss(*state), [rows.start for _, rows in spans])
     sums.loss[[group for group, _ in spans]] += losses

@@ -1,6 +1,6 @@
 """What the solver is asked, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
@@ -86,6 +86,8 @@ class Solution:
     notes: np.ndarray  # (blocks, terms)
     inverse: np.ndarray  # (blocks, terms, blocks, terms): the inverse Hessian of the free coefficients, else 0
     is_perfect: bool = False  # it foretells every row's arm: the arms are completely separated
+    # The sum of s s' with each model of its fit, by id: (blocks, terms, that model's blocks, terms).
+    products: dict[int, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

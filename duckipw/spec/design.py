@@ -1,6 +1,6 @@
 """The arms and the terms of a model, as SQL expressions over the user's table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from duckipw.quoting import literal
@@ -40,6 +40,7 @@ class Term:
     missing_term: int | None = None  # the indicator of this term's missing values
     other_level: str | None = None  # of a category with two
     shown: bool = True  # in the balance table
+    derived: bool = False  # from other terms, as a spline's and an interaction's are
 
     @property
     def sql(self) -> str:
@@ -48,15 +49,9 @@ class Term:
         return f"coalesce({scaled}, 0)" if self.missing_term is not None else scaled
 
     @property
-    def offset(self) -> float:
-        """A centre that does not dwarf the spread can be taken off a sum, which saves every row a subtraction."""
-        scaled = self.centre * self.factor
-        return scaled if self.missing_term is None and abs(scaled) < 16 * self.spread else 0.0
-
-    @property
-    def offset_sql(self) -> str:
-        """The term plus its offset."""
-        return replace(self, centre=0.0).sql if self.offset else self.sql
+    def is_covariate(self) -> bool:
+        """Whether it is a covariate's own value, and not made from other terms."""
+        return self.level is None and not self.derived
 
     @property
     def name(self) -> str:

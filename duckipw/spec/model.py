@@ -1,21 +1,22 @@
-"""A request bound to its table: what each role reads, and which columns the fit writes."""
+"""A fit as data: the request, the terms that it makes of its table, and its nuisance models."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
 
-from duckipw.engines.base import Dialect
-from duckipw.formula import Value
-from duckipw.methods import Method, method_for
+from duckipw.methods import Method
 from duckipw.quoting import identifier
 from duckipw.spec.columns import Column
 from duckipw.spec.design import Arms, Category, Design
-from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS
+from duckipw.spec.dialect import Dialect
+from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS, populations
+from duckipw.spec.nuisance import Nuisance, OutcomeModel, Propensity
 from duckipw.spec.request import Request
 
-# The models of one fit, by id. The outcomes' follow: see `Model.outcome_model_id`.
-PROPENSITY, CENSORING, FIRST_OUTCOME = range(3)
+PROPENSITY = 0  # a nuisance model's id is its place in the list
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Model:
     roles: Roles
     arms: Arms
     design: Design
+    nuisances: tuple[Nuisance, ...]
     token: str
     row_id: str | None
     groups: int = 1
@@ -55,27 +57,39 @@ class Model:
     clusters: int = 0
     all_scored: bool = True
     table_name: str = ""
-    canary: int | None = None  # the value of slots.CANARY in the version that hashed the rows, if versions may differ
+    canary: int | None = None  # see compile/fingerprints.py; None where the engine's hash never changes
+    fingerprint: Mapping[str, float] = field(default_factory=dict)
+    scores: Mapping[str, str] = field(default_factory=dict)  # as SQL, by stem: those that are not stored columns
 
-    @cached_property
+    @property
+    def propensity(self) -> Propensity:
+        propensity = self.nuisances[PROPENSITY]
+        assert isinstance(propensity, Propensity)
+        return propensity
+
+    @property
     def method(self) -> Method:
-        """Supplied and learned scores have the link's shape, and no equations."""
-        request, arms = self.request, len(self.arms.labels)
-        return method_for(request.method, request.estimand, arms) if request.parametric else Method(arms)
+        return self.propensity.method
+
+    @property
+    def outcome_models(self) -> list[OutcomeModel]:
+        return [nuisance for nuisance in self.nuisances if isinstance(nuisance, OutcomeModel)]
+
+    @property
+    def first_blocks(self) -> list[int]:
+        """The number of each nuisance model's first block of coefficients."""
+        return [0, *accumulate(nuisance.method.blocks for nuisance in self.nuisances[:-1])]
+
+    def populations(self, estimands: Sequence[str]) -> list[dict[str, Any]]:
+        return [found._asdict() for found in populations(self.method.arms) if found.estimand in estimands]
 
     @property
     def estimands(self) -> tuple[str, ...]:
-        return (self.default_estimand,) if self.request.balancing else tuple(ESTIMANDS)
+        return (self.default_estimand,) if self.request.balancing else ESTIMANDS
 
     @property
     def main_estimands(self) -> tuple[str, ...]:
         return self.estimands if self.request.balancing else MAIN_ESTIMANDS
-
-    @property
-    def shares_odds(self) -> bool:
-        """Whether the ATT's, ATE's and ATU's weights are all sums of 1 and the odds, so one scan audits all."""
-        request = self.request
-        return self.method.arms == 2 and not (request.balancing or request.cap or request.censored)
 
     @property
     def default_estimand(self) -> str:
@@ -85,25 +99,13 @@ class Model:
     def modelled_outcomes(self) -> tuple[Column, ...]:
         return self.roles.outcomes if self.request.outcome_model is not None else ()
 
-    def outcome_model_id(self, outcome: Value, arm: int) -> Value:
-        """`outcome` is a place in `modelled_outcomes`."""
-        return FIRST_OUTCOME + arm + self.method.arms * outcome
-
-    @property
-    def score_says_all(self) -> bool:
-        """Whether both arms' probabilities follow from ipw_score."""
-        return self.method.arms == 2 and self.method.sums_to_one and not self.request.clip
-
     def written(self, stem: str) -> str:
         """The name of a column that this fit writes."""
         return written_name(stem, self.request)
 
     @property
     def written_stems(self) -> list[str]:
-        arms = range(self.method.arms)
-        stems = ["score", *([] if self.score_says_all else [f"arm_{a}" for a in arms])]
-        stems += ["link"] * self.method.needs_eta + ["observed"] * self.request.censored
-        return stems + [outcome_stem(k, a) for k in range(len(self.modelled_outcomes)) for a in arms]
+        return [stem for nuisance in self.nuisances for stem in nuisance.stems]
 
     @property
     def owned_stems(self) -> list[str]:
@@ -112,15 +114,12 @@ class Model:
         return self.written_stems[1:] if supplied else self.written_stems
 
     def read(self, stem: str) -> str:
-        return identifier(self.written(stem))
+        """A prediction, as SQL over the user's table."""
+        return self.scores.get(stem) or identifier(self.written(stem))
 
     @property
     def weight_sql(self) -> str:
         return self.roles.sample_weight.as_number if self.roles.sample_weight else "1e0"
-
-    @property
-    def observed_sql(self) -> str:
-        return f"{self.roles.outcomes[0].without_nan} IS NOT NULL"
 
     def unit_sql(self, row: str) -> str:
         """A hash of the independent unit."""
@@ -137,10 +136,6 @@ class Model:
             f"(SELECT group_id AS _ipw_group, n_rows AS _ipw_rows, {keys} FROM {groups}{where}) AS _ipw_groups",
             " AND ".join(f"{column.sql} {same} _ipw_by_{k}" for k, column in by),
         )
-
-
-def outcome_stem(outcome: int, arm: int) -> str:
-    return f"outcome_{outcome}_{arm}"
 
 
 def written_name(stem: str, request: Request) -> str:

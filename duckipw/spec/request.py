@@ -1,5 +1,6 @@
 """What the user asked to fit, checked as far as it can be without the table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
@@ -8,6 +9,16 @@ from duckipw.errors import InputError, one_of
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
 from duckipw.spec.calls import ARGUMENTS
 from duckipw.spec.estimands import ESTIMANDS
+
+
+@dataclass(frozen=True)
+class Kept:
+    """An estimator object of which only the description is stored. A refit keeps what it predicted."""
+
+    description: str
+
+    def __str__(self) -> str:
+        return self.description
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,10 @@ class Request:
         return isinstance(self.outcome_model, str) and self.outcome_model in OUTCOME_MODELS
 
     @property
+    def keeps_predictions(self) -> bool:
+        return isinstance(self.method, Kept) or isinstance(self.outcome_model, Kept)
+
+    @property
     def censored(self) -> bool:
         return self.missing_outcome == "weight"
 
@@ -91,6 +106,13 @@ def make_request(**given: Any) -> Request:
     return request
 
 
+def stored_request(described: Mapping[str, Any]) -> Request:
+    """The request behind `Request.described`."""
+    named = (None, "boosting", *METHODS, *OUTCOME_MODELS)
+    kept = {name: Kept(described[name]) for name in ("method", "outcome_model") if described[name] not in named}
+    return make_request(**{**described, **kept})
+
+
 def _names(argument: str, value: Any) -> tuple[str, ...]:
     names = (
         [] if value is None else [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
@@ -105,6 +127,8 @@ def _names(argument: str, value: Any) -> tuple[str, ...]:
 def _model(argument: str, value: Any, choices: list[str], needs: str) -> Any:
     if isinstance(value, str):
         return one_of(argument, value, choices)
+    if isinstance(value, Kept):
+        return value
     if isinstance(value, type) or not (hasattr(value, "fit") and hasattr(value, needs)):
         raise InputError(
             f"{argument} must be one of {', '.join(choices)}, or a scikit-learn estimator object with fit "

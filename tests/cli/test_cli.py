@@ -19,7 +19,7 @@ import pytest
 import statsmodels.formula.api as smf
 from outside import independent_att
 from rich.cells import cell_len
-from support import campaign, fit, load
+from support import campaign, fit, flat, load
 
 import duckipw
 from duckipw import demo
@@ -111,7 +111,9 @@ def test_analyze_passes_its_flags_to_the_reader_the_fit_and_the_macro(cli):
 def test_analyze_keeps_a_database_and_writes_a_report(cli):
     FRAME.to_parquet("spring sale.parquet")
     rows = as_json(cli, "analyze", "spring sale.parquet", *MODEL, "--keep", "kept.duckdb", "--report", "out.html")
-    assert as_json(cli, "effects", "kept.duckdb", "spring_sale") == [pytest.approx(row) for row in rows]
+    assert list(map(flat, as_json(cli, "effects", "kept.duckdb", "spring_sale"))) == [
+        pytest.approx(flat(row)) for row in rows
+    ]
     assert "<svg" in Path("out.html").read_text(encoding="utf-8")
     before = Path("kept.duckdb").read_bytes()
     assert "exists" in cli("analyze", "spring sale.parquet", *MODEL, "--keep", "kept.duckdb", expect=2).err
@@ -133,7 +135,7 @@ def test_a_named_fit_is_made_read_listed_and_dropped(cli, database):
     options = ("--name", "exact", "--method", "entropy", "--estimand", "ate", "--trim", "0.02,0.98", "--key", "id")
     (made,) = as_json(cli, "fit", database, "t", *MODEL, *options)
     (read,) = as_json(cli, "effect", database, "t", "--fit", "exact")
-    assert made["estimand"] == "ATE" and read == pytest.approx(made)
+    assert made["estimand"] == "ATE" and flat(read) == pytest.approx(flat(made))
     assert [(row["fit"], row["method"]) for row in as_json(cli, "fits", database)] == [
         (None, "logit"),
         ("exact", "entropy"),

@@ -255,6 +255,11 @@ def test_a_fit_of_each_stored_format_answers(spark, kept):
         rows.tableProperty("duckipw.model", token).create()
     fit, expected = duckipw.load(spark, f"{kept.name}.kept"), approx(oracle.att(support.campaign(400)), rel=1e-7)
     assert in_sql(spark, fit.call("att"))[0]["estimate"] == expected
+    if fit.stored.is_outdated:
+        with pytest.raises(StaleError, match="refit"):
+            fit.rows("att")
+        (fit,) = duckipw.refit(spark, f"{kept.name}.kept")
+        assert in_sql(spark, fit.call("att"))[0]["reasons"] == []
     assert fit.rows("att")[0]["estimate"] == expected
     assert len(fit.rows("balance")) == 5
 

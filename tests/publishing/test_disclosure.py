@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from support import campaign, fit, one
+from support import campaign, fit, flat, one
 
 import duckipw
 from duckipw.disclosure import Disclosed
@@ -105,7 +105,7 @@ def test_ordinary_data_lose_nothing(con):
     assert "kind = a" in one(fitted)["message"]
     for macro in ("att", "balance", "model"):
         for shown, row in zip(Disclosed(fitted).rows(macro, {}), fitted.rows(macro), strict=True):
-            assert shown == approx(row)
+            assert flat(shown) == approx(flat(row))
 
 
 def test_a_total_does_not_give_away_the_segment_that_is_withheld(con):

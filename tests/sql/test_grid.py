@@ -11,7 +11,7 @@ from pytest import approx
 from sandwich import Oracle, expit
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
-from support import campaign, fit, load
+from support import campaign, fit, flat, load
 from threadpoolctl import threadpool_limits
 
 import duckipw
@@ -190,7 +190,7 @@ def test_a_tiny_p_value_keeps_its_digits(con):
 def test_rescaling_sampling_weights_changes_only_the_total(con):
     frame, options = customers(1200, 2, None), {"outcome": "revenue", "sample_weight": "sw", "cluster": "customer"}
     plain, scaled = (fit(con, frame.assign(sw=frame.sw * k), **options).rows("effects") for k in (1, 1000))
-    for row, other in zip(plain, scaled, strict=True):
+    for row, other in zip(map(flat, plain), map(flat, scaled), strict=True):
         assert other == approx({name: value * 1000 if "total" in name else value for name, value in row.items()})
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import campaign, fit, load, one
 
 import duckipw
-from duckipw.engines.duckdb.engine import DuckEngine
+from duckipw.engines.duckdb import macros
 from duckipw.spec.calls import MACROS
 
 CHANGES = {
@@ -131,10 +131,13 @@ def test_a_copy_and_an_export_are_not_stale(tmp_path):
 
 
 def test_a_version_that_hashes_differently_still_tells_fresh_from_stale(con, monkeypatch):
-    install = DuckEngine.install
-    monkeypatch.setattr(DuckEngine, "install", lambda engine, model: install(engine, replace(model, canary=1)))
+    create = macros.create_dispatcher
+
+    def as_if_hashed_elsewhere(model, *rest):
+        return create(replace(model, canary=1, fingerprint={**model.fingerprint, "hashed": 0}), *rest)
+
+    monkeypatch.setattr(macros, "create_dispatcher", as_if_hashed_elsewhere)
     result = fit(con, campaign(20_000).eval("x = x + 12"))
-    con.execute(f"UPDATE _ipw.fit_{result.stored.token}_fingerprints SET hashed = 0")
     assert one(result)["status"] == "ok"
     for change in ("one treatment", "one number", "one number erased", "two numbers swapped", "a new level"):
         con.execute(f"BEGIN; {CHANGES[change]}")

@@ -84,7 +84,7 @@ def test_progress_is_reported_to_the_end_in_the_callers_thread(con):
 
 
 def test_the_answer_does_not_depend_on_the_number_of_threads(con, monkeypatch):
-    monkeypatch.setattr("duckipw.fitting.nudging.MAX_NUDGES", 0)  # the engine's sums vary in their last digit
+    monkeypatch.setattr("duckipw.fitting.quasi_newton.MAX_STEPS", 0)  # the engine's sums vary in their last digit
     load(con, campaign(300_000))
     found = []
     for cores in (1, 5):

@@ -8,6 +8,8 @@ from duckipw.errors import InputError, did_you_mean
 from duckipw.quoting import folded, identifier, literal, name_parts
 
 SCHEMA = "_ipw"
+SIGNATURE = "duckipw fit"  # in every macro that we made, and so in none of the user's
+DATABASE_DIGITS = 8  # a fit's token has this many that name its database, and as many of its own
 COLUMN_MARK = "Written by duckipw. A refit replaces it and duckipw drop removes it."
 COPY_MARK = "Copied by duckipw. A refit with into replaces it and duckipw drop removes it."
 
@@ -31,9 +33,17 @@ class TableName:
             f"AND table_name = {literal(self.name)}"
         )
 
+    def dispatcher(self, fit: str | None) -> str:
+        """The macro that writes a fit's queries."""
+        return identifier(self.catalog, self.schema, dispatcher_name(self.name, fit))
+
     def is_named_like(self, other: "TableName") -> bool:
         """Within its database, which may be attached under any name."""
         return (folded(self.schema), folded(self.name)) == (folded(other.schema), folded(other.name))
+
+
+def dispatcher_name(table: str, fit: str | None) -> str:
+    return f"{SIGNATURE}{f' [{fit.lower()}]' if fit else ''} of {table}"
 
 
 def side_table(token: str, name: str) -> str:

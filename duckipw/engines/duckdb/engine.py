@@ -9,20 +9,19 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from duckipw.compile import macros
-from duckipw.engines.base import Columns, Dialect, Result
+from duckipw.compile.templates import Step, as_query
+from duckipw.engines.base import Columns, Result
 from duckipw.engines.duckdb import alterations
 from duckipw.engines.duckdb.arrow import as_array, save_table
-from duckipw.engines.duckdb.catalog import TableName, side_table
+from duckipw.engines.duckdb.catalog import DATABASE_DIGITS, TableName, side_table
 from duckipw.quoting import identifier, literal
+from duckipw.spec.dialect import Dialect
 from duckipw.spec.model import Model
 
 BATCH_ROWS = 16_384
 
 
 class DuckDialect:
-    prints_with_sums = True
-    replicate_lanes = 4
     hash_may_change = True
 
     def row_id(self, columns: Sequence[str]) -> str | None:
@@ -37,9 +36,11 @@ class DuckDialect:
 class DuckEngine:
     distributed = False
 
-    def __init__(self, con: duckdb.DuckDBPyConnection, name: TableName) -> None:
+    def __init__(self, con: duckdb.DuckDBPyConnection, name: TableName, other_token: str | None = None) -> None:
+        """`other_token` is that of any fit in the same database."""
         self.con, self.name, self.table = con, name, name.sql
-        self.token = secrets.token_hex(6)
+        fresh = secrets.token_hex(DATABASE_DIGITS)
+        self.token = (other_token or fresh)[:DATABASE_DIGITS] + fresh[DATABASE_DIGITS:]
         self.dialect: Dialect = DuckDialect()
         self.alterations = alterations.Alterations()  # put off until the first write, so that a refusal changes nothing
         self.has_written = False  # to anything but new side tables
@@ -63,6 +64,9 @@ class DuckEngine:
     def save_query(self, name: str, sql: str) -> None:
         self.rows(f"CREATE OR REPLACE TABLE {self.side(name)} AS {sql}")
 
+    def save_steps(self, name: str, steps: list[Step]) -> None:
+        self.save_query(name, as_query(steps))
+
     def save_columns(self, name: str, columns: Columns) -> None:
         save_table(self.con, self.side(name), pa.table({key: as_array(values) for key, values in columns.items()}))
 
@@ -80,7 +84,6 @@ class DuckEngine:
         assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in values.items())
         self.rows(f"UPDATE {self.table} SET {assignments}" + (f" FROM {joined} WHERE {on}" if joined else ""))
 
-    def install(self, model: Model) -> dict[str, str]:
-        self.has_written = True
-        self.rows(macros.create_router(model, self.name, self.dialect))
-        return dict(self.rows(macros.fit_queries(self.name, model.request.name)))
+    def settle(self, model: Model) -> Model:
+        self.alter_table()
+        return model

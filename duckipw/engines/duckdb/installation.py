@@ -1,16 +1,20 @@
-"""Keep the public macros in step with a database's fits."""
+"""Keep the public macros in a database for as long as it has fits."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import duckdb
 
-from duckipw.compile import macros
-from duckipw.engines.duckdb.catalog import current_database
+from duckipw.engines.duckdb import macros
+from duckipw.engines.duckdb.catalog import DATABASE_DIGITS, SIGNATURE, current_database
 from duckipw.engines.duckdb.registry import Registry
 from duckipw.errors import InputError
 from duckipw.quoting import identifier
+from duckipw.version import RELEASE
 
-Found = defaultdict[str, dict[str, bool]]  # for each database, its macros with our names, and whether each is ours
+Fits = Sequence[tuple[str, str | None, str]]
+# For each database, its macros with our names: the definition, or None for one of the user's.
+Found = defaultdict[str, dict[str, str | None]]
 
 
 def check_names_free(found: Found, catalog: str) -> None:
@@ -20,40 +24,41 @@ def check_names_free(found: Found, catalog: str) -> None:
 
 
 def update_macros(registry: Registry, found: Found) -> None:
-    """Make the public macros know the database's fits, or remove them with its last fit.
+    """Install the public macros with a database's first fit, and remove them with its last.
 
     A connection whose own database has none gets temporary ones, to call on attached databases' tables.
     """
-    con, fits = registry.con, registry.names()
-    if fits:
-        con.execute(";".join(macros.create_public(registry.catalog, fits)))
-    else:
-        _drop_ours(con, registry.catalog, found[registry.catalog])
-
-    _drop_ours(con, "temp", found["temp"])
-    current = current_database(con)
+    con, fits, current = registry.con, registry.names(), current_database(registry.con)
+    _install(con, registry.catalog, fits, found)
     others = {catalog for catalog, named in found.items() if any(named.values())} - {"temp", registry.catalog}
-    has_own = bool(fits if current == registry.catalog else found[current])
-    if not has_own and all(found["temp"].values()):
-        attached = fits + [fit for catalog in sorted(others) for fit in Registry(con, catalog).names()]
-        if attached and current != registry.catalog:
-            con.execute(";".join(macros.create_public("temp", attached)))
+    needs_temporary = current != registry.catalog and not found[current] and all(found["temp"].values())
+    attached = [fit for catalog in sorted(others) * needs_temporary for fit in Registry(con, catalog).names()]
+    _install(con, "temp", [*fits, *attached] if needs_temporary else [], found)
+
+
+def _install(con: duckdb.DuckDBPyConnection, catalog: str, fits: Fits, found: Found) -> None:
+    present = {name: definition for name, definition in found[catalog].items() if definition}
+    if not fits:
+        for name in present:
+            con.execute(f"DROP MACRO TABLE {identifier(catalog, 'main', name)}")
+        con.execute(f"DROP MACRO IF EXISTS {identifier(catalog, 'main', macros.DIRECTORY)}")
+        return
+    con.execute(macros.create_directory(catalog, fits))
+    # A database's tokens all start alike. A shorter one is of an earlier format, whose dispatcher looks for it whole.
+    known = {token[:DATABASE_DIGITS] if len(token) == 2 * DATABASE_DIGITS else token for *_, token in fits}
+    identity = " ".join([RELEASE, *sorted(known)])
+    if not all(f"'{identity}'" in present.get(name, "") for name in macros.PUBLIC_NAMES):
+        con.execute(";".join(macros.create_public(catalog, identity)))
 
 
 def public_macros(con: duckdb.DuckDBPyConnection) -> Found:
     """This takes as long as a small fit's Newton steps, so it is asked once."""
     found: Found = defaultdict(dict)
-    for catalog, name, ours in con.execute(
-        f"""SELECT database_name, lower(function_name), bool_and(contains(macro_definition, '{macros.SIGNATURE}'))
-        FROM duckdb_functions()
-        WHERE schema_name = 'main' AND function_type = 'table_macro' AND lower(function_name) IN {macros.PUBLIC_NAMES}
-        GROUP BY 1, 2"""
+    for catalog, name, definition in con.execute(
+        f"""SELECT database_name, lower(function_name), macro_definition FROM duckdb_functions()
+        WHERE schema_name = 'main' AND function_type = 'table_macro'
+            AND lower(function_name) IN {macros.PUBLIC_NAMES}"""
     ).fetchall():
-        found[catalog][name] = ours
+        is_ours = SIGNATURE in definition and found[catalog].get(name, True)
+        found[catalog][name] = definition if is_ours else None
     return found
-
-
-def _drop_ours(con: duckdb.DuckDBPyConnection, catalog: str, named: dict[str, bool]) -> None:
-    for name, ours in named.items():
-        if ours:
-            con.execute(f"DROP MACRO TABLE {identifier(catalog, 'main', name)}")

@@ -14,7 +14,7 @@ from duckipw.quoting import folded, identifier, literal
 if TYPE_CHECKING:
     from duckipw.spec.model import Model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 COLUMNS = {
     "schema_name": "VARCHAR",
     "table_name": "VARCHAR",

@@ -12,7 +12,7 @@ from duckipw.engines.duckdb.registry import StoredFit
 from duckipw.quoting import identifier, literal
 from duckipw.results import Fit
 from duckipw.spec import columns
-from duckipw.spec.calls import MACROS
+from duckipw.spec.calls import dispatched
 
 
 class DuckFit(Fit):
@@ -61,9 +61,8 @@ class DuckFit(Fit):
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
     def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str:
-        from duckipw.compile import macros
-
-        named = {"estimand": MACROS[macro].estimand, **arguments}
+        table = self.stored.table
+        home = literal(table.catalog.replace('"', '""'))
         with translated():
-            call = macros.router_call(self.stored.table, self.name, literal(MACROS[macro].kind), named)
+            call = f"{table.dispatcher(self.name)}({dispatched(macro, arguments)}, home := {home})"
             return str(self.connection().execute(f"SELECT {call}").fetchall()[0][0])

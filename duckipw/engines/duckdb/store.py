@@ -8,21 +8,21 @@ from typing import Any
 import duckdb
 
 from duckipw import credentials
-from duckipw.compile import macros
 from duckipw.engines.base import Progress
-from duckipw.engines.duckdb import alterations, copies, installation, ownership, sources
+from duckipw.engines.duckdb import alterations, copies, installation, macros, ownership, sources
 from duckipw.engines.duckdb.catalog import TableName, find_table, require_table
 from duckipw.engines.duckdb.connections import abort_transaction, check_settings, check_writable, transaction
 from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.engines.duckdb.finding import find_fit, find_fits, orphans_on
 from duckipw.engines.duckdb.registry import Registry, StoredFit
 from duckipw.errors import InputError
-from duckipw.fitting import reuse, stages
+from duckipw.fitting import stages
 from duckipw.quoting import folded
 from duckipw.spec.model import Model
+from duckipw.spec.records import model_of, record_of
 from duckipw.spec.request import Request
 
-SCRATCH_TABLES = ("slopes", "levels", "kept", "moves")
+SCRATCH_TABLES = ("slopes", "levels", "kept", "moves", "arm_sums", "cluster_counts")
 
 
 def fit_table(con: duckdb.DuckDBPyConnection, source: str, request: Request, progress: Progress) -> StoredFit:
@@ -41,7 +41,8 @@ def write_fit(
         check_writable(con, table.catalog)
         public = installation.public_macros(con)
         installation.check_names_free(public, table.catalog)
-        engine, registry = DuckEngine(con, table), Registry(con, table.catalog)
+        registry = Registry(con, table.catalog)
+        engine = DuckEngine(con, table, min((token for *_, token in registry.names()), default=None))
         fits = registry.fits_on(table)
         earlier = next((fit for fit in fits if fit.is_named(request.name)), None)
 
@@ -56,14 +57,14 @@ def write_fit(
             columns = _plan_columns(engine, model, earlier, [fit for fit in fits if fit is not earlier])
             reusable = _reusable(engine, model, earlier)
             model, refitted = stages.complete(engine, model, reusable, progress)
-            engine.alter_table()
+            con.execute(macros.create_dispatcher(model, table, engine.dialect))
 
-            for name in SCRATCH_TABLES:
+            for name in SCRATCH_TABLES + (() if model.roles.by else ("fingerprints",)):
                 con.execute(f"DROP TABLE IF EXISTS {engine.side(name)}")
             if earlier:
                 registry.remove(earlier.token)
             scores = ownership.remember_values(con, table, columns, model.arms.rows)
-            record = reuse.record_of(model) | provenance
+            record = record_of(model) | provenance
             record |= {"source": credentials.safe_source(came_from), "columns": columns, "scores": scores}
             registry.add(table, model, refitted, record)
             installation.update_macros(registry, public)
@@ -118,13 +119,13 @@ def _all_or_nothing(engine: DuckEngine, registry: Registry) -> Iterator[None]:
         raise
 
 
-def _reusable(engine: DuckEngine, model: Model, earlier: StoredFit | None) -> reuse.Earlier | None:
+def _reusable(engine: DuckEngine, model: Model, earlier: StoredFit | None) -> Model | None:
     """Kept groups are not written, so the table must still have every column of theirs."""
-    if earlier is None or earlier.is_outdated:
+    if earlier is None or earlier.is_outdated or not model.roles.by:
         return None
     present = set(map(folded, ownership.column_comments(engine.con, engine.name)))
     is_whole = present.issuperset(folded(model.written(stem)) for stem in model.owned_stems)
-    return reuse.Earlier(earlier.token, earlier.record) if is_whole else None
+    return model_of(earlier.record) if is_whole else None
 
 
 def _plan_columns(engine: DuckEngine, model: Model, earlier: StoredFit | None, others: list[StoredFit]) -> list[str]:
@@ -184,7 +185,7 @@ def remove_fits(
         return
     registry = Registry(con, table.catalog)
     for fit in fits:
-        con.execute(f"DROP MACRO IF EXISTS {macros.router_sql(fit.table, fit.name)}")
+        con.execute(f"DROP MACRO IF EXISTS {fit.table.dispatcher(fit.name)}")
         registry.remove(fit.token)
     installation.update_macros(registry, installation.public_macros(con))
     if not registry.names():

@@ -1,5 +1,5 @@
 """Fits on Apache Spark. Imported only when it is given a SparkSession."""
 
-from duckipw.engines.spark.store import drop, fit, load
+from duckipw.engines.spark.store import drop, fit, load, refit
 
-__all__ = ["drop", "fit", "load"]
+__all__ = ["drop", "fit", "load", "refit"]

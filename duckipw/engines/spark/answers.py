@@ -14,10 +14,11 @@ import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_type
 from sqlglot import exp
 
-from duckipw.compile.slots import output_name
-from duckipw.engines.spark.engine import query_text
+from duckipw.compile.arguments import output_name
+from duckipw.compile.templates import Step
+from duckipw.engines.spark.engine import steps_of
 from duckipw.engines.spark.failures import translated
-from duckipw.engines.spark.outline import outline
+from duckipw.engines.spark.outline import read_by, tree_of
 from duckipw.engines.spark.steps import ROWS, Fetched, Steps
 from duckipw.engines.spark.warehouse import Part, StoredFit
 from duckipw.errors import InputError
@@ -44,10 +45,6 @@ def usual_calls(model: Model) -> list[Call]:
     return calls
 
 
-def call_text(steps: Steps, macro: str, arguments: Mapping[str, Any]) -> str:
-    return query_text(steps.con, MACROS[macro].kind, {"estimand": MACROS[macro].estimand, **arguments})
-
-
 def as_text(value: Any) -> str:
     return (",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)).lower()
 
@@ -64,9 +61,9 @@ def call_key(record: Mapping[str, Any], macro: str, arguments: Mapping[str, Any]
     return "".join(f"{piece};" for piece in (macro, *given) if piece not in usual_arguments(record))
 
 
-def fingerprint_query(*column_lists: Sequence[str]) -> str:
+def fingerprint_query(*column_lists: Sequence[str]) -> Step:
     sums = [f"concat(count(*), ':', sum(hash({', '.join(map(identifier, names))})))" for names in column_lists]
-    return f"SELECT {', '.join(f'{value} AS print_{k}' for k, value in enumerate(sums))} FROM {ROWS.sql}"
+    return Step("", f"SELECT {', '.join(f'{value} AS print_{k}' for k, value in enumerate(sums))} FROM {ROWS.sql}")
 
 
 def answered(steps: Steps, fit: StoredFit, calls: Sequence[Call], is_new: bool) -> tuple[StoredFit, list[Part]]:
@@ -81,11 +78,11 @@ def answered(steps: Steps, fit: StoredFit, calls: Sequence[Call], is_new: bool) 
     }
     watched = _columns_read(steps, list((earlier | asked).values()))
     before = record["watched"] if record["watched"] and set(record["watched"]) <= set(steps.rows.columns) else watched
-    (found,) = steps.table(fingerprint_query(*dict.fromkeys([tuple(watched), tuple(before)]))).to_pylist()
+    (found,) = steps.table([fingerprint_query(*dict.fromkeys([tuple(watched), tuple(before)]))]).to_pylist()
     fingerprint, as_before = found["print_0"], found.get("print_1", found["print_0"])
 
     answers, parts = dict(record["answers"]), list[Part]()
-    fresh = {"guard": pa.table({"ok": [True]})} if is_new else {}
+    fresh = {"guard": pa.table({"_ipw_is_fresh": [True]})} if is_new else {}
     shared: dict[str, Fetched] = {}
     for key, (macro, arguments) in (asked if as_before == record["fingerprint"] else earlier | asked).items():
         answer: dict[str, Any]
@@ -93,11 +90,11 @@ def answered(steps: Steps, fit: StoredFit, calls: Sequence[Call], is_new: bool) 
         known = {} if "segment" in arguments else dict(fresh)  # the guard also counts the segments
         if macro == "effects":
             shared[str(arguments)] = known
-        elif macro in MAIN_EFFECTS and "errors" in shared.get(str(arguments), ()):
+        elif macro in MAIN_EFFECTS and "estimates" in shared.get(str(arguments), ()):
             known = shared[str(arguments)]
         try:
             with translated():
-                result = steps.table(call_text(steps, macro, arguments), known)
+                result = steps.table(steps_of(steps.con, macro, arguments), known)
         except InputError as error:
             if key in asked and not is_new:
                 raise
@@ -130,10 +127,11 @@ def _columns_read(steps: Steps, calls: Sequence[Call]) -> list[str]:
     for macro, arguments in calls:
         try:
             with translated():
-                parts = outline(call_text(steps, macro, arguments))
+                *query, final = steps_of(steps.con, macro, arguments)
         except InputError:  # running the call will meet it again
             continue
-        named |= {name.name.lower() for part in parts for name in part.tree.find_all(exp.Identifier) if name.quoted}
+        trees = map(tree_of, read_by(query, final))
+        named |= {name.name.lower() for tree in trees for name in tree.find_all(exp.Identifier) if name.quoted}
     return [name for name in steps.rows.columns if name.lower() in named]
 
 

@@ -14,13 +14,18 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DataType
 
-from duckipw.compile import macros
-from duckipw.engines.base import Columns, Dialect, Progress, Result
+from duckipw.compile import dispatcher
+from duckipw.compile.facts import facts_of
+from duckipw.compile.templates import Step
+from duckipw.engines.base import Columns, Progress, Result
 from duckipw.engines.duckdb.arrow import save_table
+from duckipw.engines.duckdb.catalog import side_table
 from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.engines.spark.steps import ROWS, Steps, driver_database
 from duckipw.engines.spark.translation import PLACE, SparkDialect
-from duckipw.quoting import identifier, literal
+from duckipw.quoting import identifier
+from duckipw.spec.calls import dispatched
+from duckipw.spec.dialect import Dialect
 from duckipw.spec.model import Model
 
 ROW_COLUMN = "ipw_row"  # the bootstrap's unit, where there is no key or cluster
@@ -40,13 +45,12 @@ class SparkEngine:
         scattered = F.shiftrightunsigned(F.xxhash64(F.monotonically_increasing_id()), 24)
         # A covariate that divides by zero must come out infinite, and be refused, rather than missing.
         self.steps = Steps(spark, self.con, rows.withColumn(PLACE, scattered), finite=False)
-        self.router = ""
         mirror(self.con, rows)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         if ROWS.name not in sql:
             return self.driver.rows(sql)
-        return list(zip(*(column.to_pylist() for column in self.steps.table(sql).columns), strict=True))
+        return list(zip(*(column.to_pylist() for column in self.steps.table([Step("", sql)]).columns), strict=True))
 
     def columns(self, sql: str) -> dict[str, str]:
         return self.driver.columns(sql)
@@ -54,7 +58,7 @@ class SparkEngine:
     def map_batches(
         self, sql: str, work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], by_group: bool = False
     ) -> list[Result]:
-        rows = self.steps.frame(sql)
+        rows = self.steps.frame([Step("", sql)])
         # Spark turns one array into Arrow in little over half the time of as many columns.
         terms = [name for name in rows.columns if name.startswith("x_")]
         rows = rows.select(F.array(*(F.col(name).cast("double") for name in terms)), *rows.columns[len(terms) :])
@@ -72,33 +76,39 @@ class SparkEngine:
         return self.driver.side(name, token)
 
     def save_query(self, name: str, sql: str) -> None:
-        save_table(self.con, self.side(name), self.steps.table(sql))
+        self.save_steps(name, [Step("", sql)])
+
+    def save_steps(self, name: str, steps: list[Step]) -> None:
+        save_table(self.con, self.side(name), self.steps.table(steps))
 
     def save_columns(self, name: str, columns: Columns) -> None:
         self.driver.save_columns(name, columns)
 
     def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
-        """Only a projection, until `install`."""
+        """Only a projection, until `settle`."""
         listed = {name: identifier(name) for name in self.steps.rows.columns}
         for name, value in values.items():
             chosen = f"CASE WHEN _ipw_group IS NULL THEN {listed.get(name, 'NULL')} ELSE {value} END"
             listed[name] = f"CAST({chosen if joined else value} AS DOUBLE) AS {identifier(name)}"
         source = self.table + (f" LEFT JOIN {joined} ON {on}" if joined else "")
-        self.steps.rows = self.steps.frame(f"SELECT {', '.join(listed.values())} FROM {source}")
+        self.steps.rows = self.steps.frame([Step("", f"SELECT {', '.join(listed.values())} FROM {source}")])
 
-    def install(self, model: Model) -> dict[str, str]:
+    def settle(self, model: Model) -> Model:
         rows = self.steps.rows.drop(PLACE)
         if not model.roles.unit:
             rows = rows.withColumn(ROW_COLUMN, F.monotonically_increasing_id())
         self.steps = Steps(self.spark, self.con, self.store(rows))
-        self.router = macros.create_router(replace(model, row_id=identifier(ROW_COLUMN)), ROWS, self.dialect)
-        self.con.execute(self.router)
-        return dict(self.driver.rows(macros.fit_queries(ROWS, None)))
+        return replace(model, row_id=identifier(ROW_COLUMN))
 
 
-def query_text(con: duckdb.DuckDBPyConnection, kind: str, arguments: Mapping[str, Any]) -> str:
-    """The query behind a call, in DuckDB's dialect, from the router in `con`."""
-    return str(con.execute(f"SELECT {macros.router_call(ROWS, None, literal(kind), arguments)}").fetchall()[0][0])
+def create_dispatcher(con: duckdb.DuckDBPyConnection, model: Model) -> None:
+    facts = facts_of(model, ROWS.sql, partial(side_table, model.token), SparkDialect())
+    con.execute(f"CREATE MACRO steps({dispatcher.parameters(model)}) AS {dispatcher.steps_expression(model, facts)}")
+
+
+def steps_of(con: duckdb.DuckDBPyConnection, macro: str, arguments: Mapping[str, Any]) -> list[Step]:
+    """The query behind a call, from the dispatcher in `con`."""
+    return [Step(*step) for step in con.execute(f"SELECT steps({dispatched(macro, arguments)})").fetchall()[0][0]]
 
 
 def mirror(con: duckdb.DuckDBPyConnection, rows: DataFrame) -> None:

@@ -7,7 +7,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from duckipw.engines.spark.answers import fingerprint_query, usual_arguments
-from duckipw.engines.spark.outline import Step, joined
+from duckipw.engines.spark.outline import joined
 from duckipw.engines.spark.steps import ROWS
 from duckipw.engines.spark.translation import constant, quoted, to_spark
 from duckipw.engines.spark.warehouse import Place, StoredFit
@@ -115,7 +115,7 @@ def _part(spark: SparkSession, fit: StoredFit) -> str:
         f"This call is not registered with the fit on {name}. In Python, run {again}(macro, ...) with the same "
         "arguments: "
     )
-    scan = to_spark(joined([], Step("", fingerprint_query(record["watched"]))), {ROWS.name: fit.table.sql})
+    scan = to_spark(joined([], fingerprint_query(record["watched"])), {ROWS.name: fit.table.sql})
     try:
         spark.sql(scan)
     except AnalysisException:  # it has lost a column, which must not spoil the other fits' calls

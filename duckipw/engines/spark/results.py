@@ -7,12 +7,14 @@ import duckdb
 from pyspark.sql import DataFrame, SparkSession
 
 from duckipw.engines.spark import answers, functions, warehouse
+from duckipw.engines.spark.engine import create_dispatcher, steps_of
 from duckipw.engines.spark.failures import translated
 from duckipw.engines.spark.steps import Steps, driver_database
 from duckipw.engines.spark.translation import constant
 from duckipw.engines.spark.warehouse import StoredFit
 from duckipw.errors import InputError, StaleError
 from duckipw.results import Fit
+from duckipw.spec.records import model_of
 
 
 class SparkFit(Fit):
@@ -52,6 +54,11 @@ class SparkFit(Fit):
         if warehouse.token_of(self.spark, table) != self.stored.token:
             self.stored, self._con = find(self.spark, table)[0], None
             self.request, self.arms = self.stored.record["request"], self.stored.record["arms"]
+        if self.stored.is_outdated:
+            raise StaleError(
+                f"The fit on {self.table} was made by an earlier duckipw, and only its functions in Spark SQL still "
+                "answer. Run duckipw.refit(spark) to refit."
+            )
         rows = self.spark.table(table.sql)
         present = {name.lower() for name in rows.columns}
         for name in self.stored.record["inputs"] + self.stored.record["columns"]:
@@ -62,23 +69,24 @@ class SparkFit(Fit):
         if self._con is None:
             con = driver_database()
             warehouse.restore_model(self.spark, con, self.stored)
+            create_dispatcher(con, model_of(self.stored.record))
             self._con = con
         return Steps(self.spark, self._con, rows)
 
     def _relation(self, macro: str, arguments: Mapping[str, Any]) -> DataFrame:
         with translated():
             steps = self._steps()
-            return steps.frame(answers.call_text(steps, macro, arguments))
+            return steps.frame(steps_of(steps.con, macro, arguments))
 
     def _rows(self, macro: str, arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
         with translated():
             steps = self._steps()
-            return list(steps.table(answers.call_text(steps, macro, arguments)).to_pylist())
+            return list(steps.table(steps_of(steps.con, macro, arguments)).to_pylist())
 
     def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str:
         with translated():
             steps = self._steps()
-            return steps.statement(answers.call_text(steps, macro, arguments), self.stored.table.sql)
+            return steps.statement(steps_of(steps.con, macro, arguments), self.stored.table.sql)
 
     def _call(self, macro: str, table: str, arguments: Mapping[str, Any]) -> str:
         def written(value: Any) -> str:

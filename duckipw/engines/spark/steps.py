@@ -11,21 +11,20 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from sqlglot import exp
 
+from duckipw.compile.templates import Step
 from duckipw.engines.duckdb.arrow import save_table
 from duckipw.engines.duckdb.catalog import SCHEMA, TableName
-from duckipw.engines.spark.outline import Step, joined, needed, outline
+from duckipw.engines.spark.outline import joined, read_by, tables_of
 from duckipw.engines.spark.translation import to_spark
 from duckipw.quoting import identifier
 
 Fetched = dict[str, pa.Table]  # by step
 
 ROWS = TableName("memory", "main", "_ipw_table")  # what queries call the Spark table
-# These are small, as every MATERIALIZED step is.
-SUMS = ("fingerprints", "gradients", "replicates", "errors", "binned", "ranking", "term_sums", "distances")
 
 
 def driver_database() -> duckdb.DuckDBPyConnection:
-    """It runs SQL that was stored in the warehouse, so it may touch no file."""
+    """It runs expressions that were stored in the warehouse, so it may touch no file."""
     con = duckdb.connect(config={"enable_external_access": False, "lock_configuration": True})
     con.execute(f"CREATE SCHEMA {SCHEMA}")
     return con
@@ -35,31 +34,32 @@ class Steps:
     def __init__(self, spark: SparkSession, con: duckdb.DuckDBPyConnection, rows: DataFrame, finite: bool = True):
         self.spark, self.con, self.rows, self.finite = spark, con, rows, finite
 
-    def table(self, sql: str, known: Fetched | None = None) -> pa.Table:
+    def table(self, query: list[Step], known: Fetched | None = None) -> pa.Table:
         """The whole result of a small query. Steps in `known` are not run, and those fetched are added to it."""
-        result = self._reduced(sql, {} if known is None else known)
+        result = self._reduced(query, {} if known is None else known)
         return result if isinstance(result, pa.Table) else result.toArrow()
 
-    def frame(self, sql: str) -> DataFrame:
+    def frame(self, query: list[Step]) -> DataFrame:
         """A result of any size. If its last step reads the rows, that waits until it is used."""
-        result = self._reduced(sql, {})
+        result = self._reduced(query, {})
         return self.spark.createDataFrame(result) if isinstance(result, pa.Table) else result
 
-    def statement(self, sql: str, table: str) -> str:
+    def statement(self, query: list[Step], table: str) -> str:
         """The query as one statement of Spark's, over `table` and temporary views of the side tables."""
-        *steps, final = outline(sql)
+        steps, final = read_by(query[:-1], query[-1]), query[-1]
         sides = {name: side for name, side in _inputs(steps, final).items() if name != ROWS.name}
         for name, side in sides.items():
             self._shipped(side).createOrReplaceTempView(f"ipw_{name}")
         return to_spark(joined(steps, final), {ROWS.name: table} | {name: f"ipw_{name}" for name in sides})
 
-    def _reduced(self, sql: str, known: Fetched) -> pa.Table | DataFrame:
+    def _reduced(self, query: list[Step], known: Fetched) -> pa.Table | DataFrame:
         """Turn the small steps into tables on the driver. The others wait, to run inside those that read them."""
-        *steps, final = outline(sql, known)
+        final = query[-1]
+        steps = read_by((step for step in query[:-1] if step.name not in known), final)
         waiting: dict[str, Step] = {}
 
         def reads_rows(step: Step) -> bool:
-            return not step.tables.keys().isdisjoint({ROWS.name, *waiting})
+            return not tables_of(step).keys().isdisjoint({ROWS.name, *waiting})
 
         self.con.begin()
         try:
@@ -67,20 +67,20 @@ class Steps:
                 save_table(self.con, identifier(name), table)
             for step in steps:
                 if not reads_rows(step):
-                    self.con.execute(f"CREATE TABLE {identifier(step.name)} AS {step.text}")
-                elif step.materialized or step.name in SUMS:
+                    self.con.execute(f"CREATE TABLE {identifier(step.name)} AS {step.sql}")
+                elif step.kind == "sums":
                     known[step.name] = self._on_spark(waiting.values(), step).toArrow()
                     save_table(self.con, identifier(step.name), known[step.name])
                 else:
                     waiting[step.name] = step
             if reads_rows(final):
                 return self._on_spark(waiting.values(), final)
-            return self.con.sql(final.text).to_arrow_table()
+            return self.con.sql(final.sql).to_arrow_table()
         finally:
             self.con.rollback()
 
     def _on_spark(self, waiting: Iterable[Step], final: Step) -> DataFrame:
-        steps = needed(waiting, final)
+        steps = read_by(waiting, final)
         inputs = _inputs(steps, final)
         views = {name: f"_ipw_{secrets.token_hex(6)}" for name in inputs}
         try:
@@ -99,4 +99,4 @@ class Steps:
 def _inputs(steps: list[Step], final: Step) -> dict[str, exp.Table]:
     """What the steps read, besides one another."""
     own = {step.name for step in steps}
-    return {name: table for step in (*steps, final) for name, table in step.tables.items() if name not in own}
+    return {name: table for step in (*steps, final) for name, table in tables_of(step).items() if name not in own}

@@ -5,6 +5,7 @@ Spark has no transactions, so a fit is built under other names, and renamed into
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from duckipw.engines.base import Progress
 from duckipw.engines.spark import answers, functions, warehouse
-from duckipw.engines.spark.engine import ROW_COLUMN, DriverProgress, SparkEngine
+from duckipw.engines.spark.engine import ROW_COLUMN, DriverProgress, SparkEngine, create_dispatcher
 from duckipw.engines.spark.failures import translated
 from duckipw.engines.spark.results import SparkFit, find
 from duckipw.engines.spark.translation import quoted
@@ -21,7 +22,8 @@ from duckipw.errors import InputError
 from duckipw.fitting import stages
 from duckipw.methods import BALANCING
 from duckipw.spec.model import Model
-from duckipw.spec.request import Request
+from duckipw.spec.records import record_of
+from duckipw.spec.request import Request, stored_request
 
 METHODS = ("logit", *BALANCING)
 UNSUPPORTED = ("score", "trim", "clip", "cap", "outcome_model")
@@ -46,7 +48,9 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         for name in {name.lower() for name in rows.columns} & set(record["columns"]):
             raise InputError(f"{table!r} has a column {name!r}, and the fit needs that name. Rename it, in a view.")
         progress("Fitting", 0, 0)
-        stages.complete(engine, model, None, progress)
+        model, _ = stages.complete(engine, model, None, progress)
+        record |= record_of(model)
+        create_dispatcher(engine.con, model)
 
         progress("Estimating effects", 0, 0)
         record["registered"] = fits[place].record["registered"] if place in fits else []
@@ -55,7 +59,7 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         if not new.record["fingerprint"].startswith(f"{model.arms.rows}:"):
             raise InputError(f"{table!r} changed during the fit. Fit a snapshot of it, or wait until it is at rest.")
         undo.callback(_quietly, warehouse.remove, spark, new.model)
-        warehouse.append(spark, new, [*warehouse.model_parts(engine.con, engine.token, engine.router), *parts])
+        warehouse.append(spark, new, [*warehouse.model_parts(engine.con, engine.token), *parts])
 
         retired = place.beside(f"ipw_retired_{engine.token}")
         undo.callback(_quietly, functions.install, spark, place, list(fits.values()))
@@ -67,6 +71,19 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         for leftover in (retired, *(fit.model for fit in stored if fit.table == place)):
             warehouse.remove(spark, leftover)
         return SparkFit(spark, new, engine.con)
+
+
+def refit(spark: SparkSession, table: str | None) -> list[SparkFit]:
+    """Repeat the table's fit, or all of the current schema's, on the rows that their tables have now."""
+    with translated():
+        place = warehouse.locate(spark, table or "any")
+        fits = (
+            [find(spark, place)[0]] if table else warehouse.current(spark, warehouse.fits_beside(spark, place)).values()
+        )
+    if not fits:
+        raise InputError("This schema has no fits. Make one with duckipw.fit.")
+    requests = {old.table.sql: replace(stored_request(old.record["request"]), into=old.table.sql) for old in fits}
+    return [fit(spark, name, request, lambda *_: None) for name, request in requests.items()]
 
 
 def load(spark: SparkSession, table: str, name: str | None) -> SparkFit:
@@ -143,11 +160,9 @@ def _record(model: Model, place: Place, copied: Sequence[str]) -> dict[str, Any]
         "token": model.token,
         "table": place.name,
         "fitted_at": datetime.now(UTC).isoformat(),
-        "request": request.described(),
         "method": request.method,
         "estimand": model.default_estimand,
         "treatment": roles.treatment.name,
-        "arms": list(model.arms.labels),
         "n_rows": model.arms.rows,
         "by": [column.name for column in roles.by],
         "inputs": [column.name for column in roles.inputs],

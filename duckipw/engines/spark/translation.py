@@ -1,5 +1,6 @@
 """Every difference between DuckDB's SQL and Spark's that sqlglot does not bridge."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
 
@@ -16,8 +17,6 @@ INFINITY = "CAST('inf' AS DOUBLE)"
 
 
 class SparkDialect:
-    prints_with_sums = False  # Java compiles the two together three times worse
-    replicate_lanes = 1
     hash_may_change = False
 
     def row_id(self, columns: Sequence[str]) -> str:
@@ -46,10 +45,12 @@ def constant(value: str) -> str:
 
 def to_spark(tree: exp.Query, relations: Mapping[str, str], finite: bool = True) -> str:
     """Uses up the tree. `relations` renames tables. If `finite`, a division by zero is NULL, which is quicker."""
-    for union in reversed(list(tree.find_all(exp.Union))):
-        if union.args.get("by_name"):
-            _union_by_position(union, tree)
-    tree.set("offset", None)  # a hint to DuckDB
+    for union in [union for union in tree.find_all(exp.Union) if union.args.get("by_name")]:
+        # An empty side only stands in for lost columns, which Spark reports itself.
+        if union.expression.args.get("where") == exp.Where(this=exp.false()):
+            union.replace(union.this)
+    for renamed in [alias for alias in tree.find_all(exp.Alias) if isinstance(alias.this, exp.Columns)]:
+        _expand_columns(renamed, tree)
     for node in reversed(list(tree.dfs())):  # inside out
         parent, key, index = node.parent, node.arg_key, node.index
         if isinstance(node, exp.Table) and node.name in relations:
@@ -161,6 +162,20 @@ def _logarithm(node: exp.Ln | exp.Log) -> Node:
     return _like(f"IF(:x <= 0, -{INFINITY}, :log)", x=node.expression or node.this, log=node)
 
 
+def _format(node: exp.Format) -> Node:
+    """From {:.2f} to %.2f."""
+    pattern = re.sub(r"\{:?(.*?)\}", lambda field: f"%{field[1] or 's'}", node.name.replace("%", "%%"))
+    return _call("format_string", exp.Literal.string(pattern), *node.expressions)
+
+
+def _replaced(node: exp.Select) -> None:
+    """Spark's star has no REPLACE."""
+    for star in [item for item in node.expressions if isinstance(item, exp.Star) and item.args.get("replace")]:
+        replacements = star.args.pop("replace")
+        star.set("except_", [*(star.args.get("except_") or []), *(exp.column(new.alias) for new in replacements)])
+        node.set("expressions", [*node.expressions, *replacements])
+
+
 def _plain(name: str) -> Callable[[Node], Node]:
     """The same in both, where sqlglot would guard against differences that they do not have."""
     return lambda node: _call(name, *node.iter_expressions())
@@ -187,6 +202,7 @@ _RULES: dict[type, Callable[..., Node | None]] = {
     exp.Concat: _concat,
     exp.ConcatWs: _plain("concat_ws"),
     exp.Div: lambda node: _call("try_divide", _double(node.this), _double(node.expression)),
+    exp.Format: _format,
     exp.GenerateSeries: _range,
     exp.Greatest: _plain("greatest"),
     exp.Identifier: lambda node: _check_name(node.name),
@@ -201,31 +217,17 @@ _RULES: dict[type, Callable[..., Node | None]] = {
     exp.Struct: lambda node: _like("struct(source.*)") if node.find(exp.Columns) else None,
     exp.Sum: _sum,
     exp.TimeToUnix: _epoch,
+    exp.Try: lambda node: node.this,
+    exp.RegexpFullMatch: lambda node: _like("rlike(:x, concat('^(', :form, ')$'))", x=node.this, form=node.expression),
+    exp.Select: _replaced,
     exp.Typeof: lambda node: _call("upper", _call("typeof", node.this)),
 }
 
 
-def _union_by_position(union: exp.Union, tree: Node) -> None:
-    """Spark's SQL has no UNION BY NAME. An empty side only stands in for lost columns, which Spark reports itself."""
-    if union.expression.args.get("where") == exp.Where(this=exp.false()):
-        union.replace(union.this)
-        return
-    sides = {key: _output_names(union.args[key], tree) for key in ("this", "expression")}
-    names = dict.fromkeys(sides["this"] + sides["expression"])
-    for key, present in sides.items():
-        listed = [exp.column(name) if name in present else exp.null().as_(name) for name in names]
-        union.set(key, exp.select(*listed).from_(exp.Subquery(this=union.args[key]), copy=False))
-    union.set("by_name", None)
-
-
-def _output_names(query: Node, tree: Node) -> list[str]:
-    """A star may stand for one subquery, or one of the steps in `tree`."""
-    if isinstance(query, exp.Subquery | exp.Union):
-        return _output_names(query.this, tree)
-    if isinstance(query, exp.Table):
-        return _output_names(next(step for step in tree.find_all(exp.CTE) if step.alias == query.name).this, tree)
-    return [
-        name
-        for item in query.expressions
-        for name in (_output_names(query.args["from_"].this, tree) if item.is_star else [item.output_name])
-    ]
+def _expand_columns(renamed: exp.Alias, tree: Node) -> None:
+    """COLUMNS('pattern') AS "\\1", over the names that the query gives to columns."""
+    matches = (re.fullmatch(renamed.this.this.name, alias.alias) for alias in tree.find_all(exp.Alias))
+    columns = [exp.column(match[0]).as_(match[1]) for match in matches if match]
+    select = renamed.parent_select
+    assert select
+    select.set("expressions", [*columns, *(item for item in select.expressions if item is not renamed)])

@@ -17,17 +17,17 @@ import sqlglot
 from pyspark.sql import DataFrame, SparkSession
 from sqlglot import exp
 
-from duckipw.compile.templates import SIDE_TABLES
 from duckipw.engines.duckdb.arrow import save_table
 from duckipw.engines.duckdb.catalog import side_table
 from duckipw.engines.spark.translation import quoted
 from duckipw.errors import InputError, StorageError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TOKEN_PROPERTY = "duckipw.model"  # on the table of scores. Spark would redact a property called token.
 MODEL_PREFIX = "ipw_model_"
 LAYOUT = pa.schema({"part": pa.string(), "place": pa.int64(), "text": pa.string(), "arrow": pa.binary()})
 CHUNK_ROWS = 500_000
+SIDE_TABLES = ("groups", "terms", "failures", "coefficients", "covariance", "comparisons", "verdicts")
 
 Part = tuple[str, int, str | None, bytes | None]
 
@@ -61,6 +61,10 @@ class StoredFit:
     @property
     def token(self) -> str:
         return str(self.record["token"])
+
+    @property
+    def is_outdated(self) -> bool:
+        return bool(self.record["format"] < FORMAT_VERSION)
 
     @property
     def model(self) -> Place:
@@ -143,9 +147,8 @@ def append(spark: SparkSession, fit: StoredFit, parts: Iterable[Part]) -> None:
         frame.write.insertInto(fit.model.sql)
 
 
-def model_parts(con: duckdb.DuckDBPyConnection, token: str, router: str) -> Iterator[Part]:
-    """The text of the macro that writes the fit's queries, and the side tables that they read."""
-    yield "router", 0, router, None
+def model_parts(con: duckdb.DuckDBPyConnection, token: str) -> Iterator[Part]:
+    """The side tables that the fit's queries read."""
     present = con.execute("SELECT schema_name || '.' || table_name FROM duckdb_tables()").fetchall()
     for name in SIDE_TABLES:
         if (side_table(token, name),) in present:
@@ -159,9 +162,8 @@ def model_parts(con: duckdb.DuckDBPyConnection, token: str, router: str) -> Iter
 
 def restore_model(spark: SparkSession, con: duckdb.DuckDBPyConnection, fit: StoredFit) -> None:
     """Put `model_parts` back into a database on the driver."""
-    rows = spark.table(fit.model.sql).where("part = 'router' OR arrow IS NOT NULL").collect()
+    rows = spark.table(fit.model.sql).where("arrow IS NOT NULL").collect()
     rows.sort(key=lambda row: row.place)
-    for name in {row.part for row in rows} - {"router"}:
+    for name in {row.part for row in rows}:
         chunks = [pa.ipc.open_stream(row.arrow).read_all() for row in rows if row.part == name]
         save_table(con, side_table(fit.token, name), pa.concat_tables(chunks))
-    con.execute(next(row.text for row in rows if row.part == "router"))

@@ -1,0 +1,230 @@
+"""The few steps that carry a call's own names and values. This is the one place where SQL writes SQL.
+
+Each is a DuckDB expression over the call's arguments, which arrive as text, with '' for none.
+"""
+
+from collections.abc import Mapping
+
+from duckipw.compile.layout import commas
+from duckipw.compile.parts import Plan, Written, among, listed
+from duckipw.quoting import identifier, literal
+from duckipw.spec.calls import ARGUMENTS, COLUMNS, kinds
+from duckipw.spec.columns import NUMBER
+from duckipw.spec.model import Model
+
+GAMMAS = "TRY_CAST(CASE gamma WHEN '' THEN '[1, 1.1, 1.25, 1.5, 2, 3, 5]' ELSE gamma END AS DOUBLE[])"
+OUTCOMES = "CAST(outcome AS VARCHAR[])"
+OTHERS = "CAST(nullif(covariates, '') AS VARCHAR[])"
+ESTIMATES = among(kinds("estimator"))
+DROPS = f"missing_outcome = 'drop' AND {among(kinds('outcome'))}"
+READS_OUTCOMES = f"({ESTIMATES} OR {DROPS})"
+SEGMENTED = "segment <> ''"
+POOLED = "across_groups = 'true'"
+# Result columns that only some calls have.
+OPTIONAL_COLUMNS = {
+    "balance": {"ks = 'true'": "ks_before|ks_after", DROPS: "outcome"},
+    "diagnostics": {DROPS: "outcome"},
+}
+
+_IS_NUMBER = f"typeof(source.{{0}}) SIMILAR TO '{NUMBER.pattern}'"
+_IS_TIME = "typeof(source.{0}) SIMILAR TO '(DATE|TIMESTAMP).*'"
+_NUMBER = (
+    f"CASE WHEN {_IS_NUMBER}\n        THEN CAST(source.{{0}} AS DOUBLE) "
+    "ELSE error(concat('The column ', {1}, ' is not numeric or boolean. Cast it into a new column.')) END"
+)
+_OTHER_NUMBER = (
+    f"CASE WHEN {_IS_NUMBER} THEN TRY_CAST(source.{{0}} AS DOUBLE) "
+    f"WHEN {_IS_TIME} THEN epoch(TRY_CAST(source.{{0}} AS TIMESTAMP)) / 86400 END"
+)
+_OTHER_TEXT = f"CASE WHEN NOT ({_IS_NUMBER} OR {_IS_TIME}) THEN CAST(source.{{0}} AS VARCHAR) END"
+_RECORD = (
+    "struct_pack(*COLUMNS(lambda name: lower(name) <> 'ipw_weight' AND NOT starts_with(name, '_ipw_'))) "
+    "AS _ipw_asked_record"
+)
+
+
+def defaults(model: Model) -> dict[str, str]:
+    """Each argument's value in a call that leaves it out."""
+    request = model.request
+    general = {name: "" if a.default is None else str(a.default).lower() for name, a in ARGUMENTS.items()}
+    outcomes = (column.name.replace("\\", "\\\\").replace("'", "\\'") for column in model.roles.outcomes)
+    return general | {
+        # The space tells this list from any that a caller gives.
+        "outcome": "[ " + ", ".join(f"'{name}'" for name in outcomes) + "]",
+        "estimand": model.default_estimand.lower(),
+        "missing_outcome": request.missing_outcome or "",
+        "estimator": "" if request.learned else "ipw",
+    }
+
+
+def is_modelled(model: Model) -> str:
+    """Whether the fit has a model of each column that the call reads."""
+    modelled = [column.name.lower() for column in model.modelled_outcomes]
+    return f"list_has_all({literal([*modelled, ''])}, list_append(CAST(lower(outcome) AS VARCHAR[]), lower(per)))"
+
+
+def is_doubly_robust(model: Model) -> str:
+    """The default for learned scores, except in a placebo check on a column that the fit did not model."""
+    if not model.request.learned:
+        return "estimator = 'aipw'"
+    return f"(estimator = 'aipw' OR estimator = '' AND (kind <> 'placebo' OR {is_modelled(model)}))"
+
+
+def is_fixed(model: Model) -> str:
+    """Whether standard errors take the nuisance models as known."""
+    if model.request.parametric:
+        return "se = 'fixed'"
+    unless = f" AND NOT {is_doubly_robust(model)}" if model.request.learned else ""
+    return f"(se = 'fixed' OR se = ''{unless})"
+
+
+def values(model: Model) -> Written:
+    """The step `arguments`: one row."""
+    resampled, analytic = "'bootstrap'", "'sandwich'"
+    if not model.request.parametric:
+        resampled = f"CASE WHEN {is_doubly_robust(model)} THEN 'bootstrap' ELSE 'bootstrap_fixed' END"
+        analytic = "'aipw_influence'"
+    se_method = f"CASE WHEN se = 'bootstrap' THEN {resampled} WHEN {is_fixed(model)} THEN 'fixed' ELSE {analytic} END"
+    # The numbers and the choices have been checked by now.
+    pattern = (
+        "SELECT '{}'::DOUBLE AS level, '{}' AS se_method, nullif({}, '') AS per_name, {} AS per_model,\n"
+        "    '{}'::BIGINT AS replicates, '{}'::BIGINT AS seed, '{}'::BIGINT AS bins, '{}'::BIGINT AS top,\n"
+        "    '{}' AS denominator, {}::DOUBLE[] AS gammas, {} AS segmented, {} AS pooled, {} AS partial"
+    )
+    given = [
+        "level",
+        se_method,
+        quoted_text("per"),
+        _model_index(model, "per"),
+        "replicates",
+        "seed",
+        "bins",
+        "top",
+    ]
+    given += ["denominator", f"{GAMMAS}::VARCHAR", SEGMENTED, POOLED, f"{SEGMENTED} OR {POOLED} OR {DROPS}"]
+    return Written("arguments", f"format({literal(pattern)}, {', '.join(given)})")
+
+
+def outcome_names(model: Model) -> Written:
+    sample = f"CASE WHEN {DROPS} THEN i ELSE 1 END"
+    row = f"format('({{}}, {{}}, {{}}, {{}})', i, {quoted_text('item')}, {_model_index(model, 'item')}, {sample})"
+    rows = f"CASE WHEN {READS_OUTCOMES} THEN {_each(OUTCOMES, row)} ELSE '(1, '''', 0, 1)' END"
+    names = "(outcome_id, outcome, outcome_model, sample_id)"
+    return Written("outcome_names", f"concat('FROM (VALUES ', {rows}, ') AS listed {names}')")
+
+
+def covariate_names() -> Written:
+    rows = _each(OTHERS, f"format('({{}}, {{}})', i, {quoted_text('item')})")
+    return Written("covariate_names", f"concat('FROM (VALUES ', {rows}, ') AS listed (position, covariate)')")
+
+
+def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
+    """The user's rows, with each column that the call names under a name of ours."""
+    group = f"CASE WHEN {POOLED} THEN '0' ELSE '_ipw_group' END" if model.roles.by else "'0'"
+    numbers, several = _each(OUTCOMES, numeric_column("item")), f"{READS_OUTCOMES} AND len({OUTCOMES}) > 1"
+    columns = {
+        "cell_group": group,
+        "segment": f"CASE WHEN {SEGMENTED} THEN 'source.' || {quoted_name('segment')} ELSE '0' END",
+        "raw_per": f"CASE per WHEN '' THEN '1e0' ELSE {numeric_column('per')} END",
+        # These two are NULL, and so left out, unless the call has covariates.
+        "other_numbers": f"'[' || {_each(OTHERS, _filled(_OTHER_NUMBER, 'item'))} || ']'",
+        "other_texts": f"'[' || {_each(OTHERS, _filled(_OTHER_TEXT, 'item'))} || ']'",
+    }
+    if model.modelled_outcomes:
+        columns["per_model"] = _model_index(model, "per")
+    for name in dict.fromkeys(name for plan in plans.values() for name in plan.asked):
+        cases = (f"WHEN '{kind}' THEN {plan.asked[name]}" for kind, plan in plans.items() if name in plan.asked)
+        columns[name] = f"CASE kind {' '.join(cases)} END"
+    items = [f"{value} || ' AS _ipw_asked_{name}'" for name, value in columns.items()]
+    items.append(f"CASE WHEN kind IN ('weights', 'influence') THEN {literal(_RECORD)} END")
+    # Several outcomes become rows, by way of a list. One alone needs neither the list nor the join.
+    source = "grouped AS source" if model.roles.by else "source"
+    alone = (
+        f"1 AS _ipw_asked_outcome_id, {{1}} AS _ipw_asked_outcome_model,\n    {{0}} AS _ipw_asked_raw_y\nFROM {source}"
+    )
+    as_rows = (
+        "_ipw_list[_ipw_asked_outcome_id] AS _ipw_asked_raw_y\n"
+        f"FROM (SELECT *, [{{0}}] AS _ipw_list FROM {source}) AS source\n"
+        "CROSS JOIN (SELECT outcome_id AS _ipw_asked_outcome_id, outcome_model AS _ipw_asked_outcome_model "
+        "FROM outcome_names)"
+    )
+    values = f"CASE WHEN {READS_OUTCOMES} THEN {numbers} ELSE '0e0' END, {_model_index(model, f'{OUTCOMES}[1]')}"
+    items.append(f"format(CASE WHEN {several} THEN '{as_rows}' ELSE '{alone}' END, {values})")
+    return Written("asked", f"concat_ws(', ', 'SELECT *', {', '.join(items)})", "rows")
+
+
+def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:
+    """The final SELECT: the by and segment columns under the user's names, then the macro's own."""
+    by = [column.name for column in model.roles.by]
+    labelled = {kind: plan for kind, plan in plans.items() if not plan.select}
+
+    def by_kind(choices: Mapping[str, str]) -> str:
+        return f"[{', '.join(choices.values())}][list_position({listed(choices)}, kind)]"
+
+    def by_columns(kind: str) -> str:
+        return literal("".join(f"by_{k} AS {output_name(name, kind)}, " for k, name in enumerate(by)))
+
+    def rest(kind: str, plan: Plan) -> str:
+        keys = ["cell_group", *["segment"] * plan.by_segment, *plan.order.split(", ")] if plan.order else []
+        order = f"\nORDER BY {', '.join(f'_ipw_answer.{key} ASC NULLS LAST' for key in keys)}" if keys else ""
+        join = f" LEFT JOIN {groups} AS listed ON listed.group_id = cell_group" if by and not plan.select else ""
+        ending = f"\nFROM {plan.last} AS _ipw_answer{join}{order}"
+        if plan.select:
+            return literal(plan.select + ending)
+        text = literal(commas(COLUMNS[kind]) + ending)
+        for condition, names in OPTIONAL_COLUMNS.get(kind, {}).items():
+            text = f"regexp_replace({text}, CASE WHEN {condition} THEN '^' ELSE '\\b({names}),' END, '', 'g')"
+        return text
+
+    # A segment that is named like another column of the result gets a prefix.
+    taken = by_kind({kind: literal("\n".join(["", *COLUMNS[kind], *by, ""]).lower()) for kind in labelled})
+    prefix = f"CASE WHEN contains({taken}, chr(10) || lower(segment) || chr(10)) THEN 'segment_' ELSE '' END"
+    segmented = f"{SEGMENTED} AND {among(kind for kind, plan in labelled.items() if plan.by_segment)}"
+    pieces = [
+        "'SELECT '",
+        f"CASE WHEN NOT {POOLED} THEN {by_kind({kind: by_columns(kind) for kind in labelled})} END" if by else "''",
+        f"CASE WHEN {segmented} THEN '_ipw_answer.segment AS ' || {quoted_name(f'{prefix} || segment')} || ', ' END",
+        by_kind({kind: rest(kind, plan) for kind, plan in plans.items()}),
+    ]
+    return Written("", f"concat({', '.join(pieces)})")
+
+
+def numeric_column(name: str) -> str:
+    """The SQL that reads, as a number, the column which this argument names."""
+    return _filled(_NUMBER, name)
+
+
+def output_name(name: str, kind: str) -> str:
+    """A by column's name in a result: its own, unless the result has a column of that name."""
+    return identifier(f"by_{name}" if name.lower() in COLUMNS.get(kind, ()) else name)
+
+
+def joined(texts: str, separator: str) -> str:
+    """array_to_string, which is a macro that binds its argument three times."""
+    return f"list_aggregate({texts}, 'string_agg', '{separator}')"
+
+
+def _model_index(model: Model, name: str) -> str:
+    """A column's place among the modelled outcomes, from 0, as SQL text."""
+    if not model.modelled_outcomes:
+        return "'NULL'"
+    modelled = literal([column.name.lower() for column in model.modelled_outcomes])
+    return f"coalesce((list_position({modelled}, lower({name})) - 1)::VARCHAR, 'NULL::INTEGER')"
+
+
+def _each(items: str, expression: str) -> str:
+    """`expression` of each item and its position i, with commas between."""
+    return joined(f"list_transform({items}, lambda item, i: {expression})", ", ")
+
+
+def _filled(pattern: str, name: str) -> str:
+    """`pattern` with a column's name as an identifier for {0}, and as a text for {1}."""
+    return f"format({literal(pattern)}, {quoted_name(name)}, {quoted_text(name)})"
+
+
+def quoted_name(value: str) -> str:
+    return f"""'"' || replace({value}, '"', '""') || '"'"""
+
+
+def quoted_text(value: str) -> str:
+    return f"'''' || replace({value}, '''', '''''') || ''''"

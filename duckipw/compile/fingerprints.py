@@ -1,0 +1,68 @@
+"""What sql/rows/fingerprints.sql sums: the values that a model reads, whatever their columns' types."""
+
+import math
+from typing import Any
+
+from duckipw.formula import Sql, text, total
+from duckipw.quoting import literal
+from duckipw.spec.columns import Column, nan_as_null
+from duckipw.spec.dialect import Dialect
+from duckipw.spec.model import Model, level_term_sql
+
+# One value of each kind that is hashed: where a version of DuckDB hashes these as before, it hashes rows as before.
+CANARY = "hash(hash(-2.5e0, -7::BIGINT, NULL, 'short'::BLOB, 'a text too long to be inlined'::BLOB))"
+
+
+def facts_of(model: Model, dialect: Dialect) -> dict[str, Any]:
+    request = model.request
+    written = [Column(model.written(stem), model.read(stem), "DOUBLE", ()) for stem in model.owned_stems]
+    outcomes = model.modelled_outcomes or model.roles.outcomes[: request.censored]
+    return {
+        "fit_label": literal(f"The fit on {model.table_name}" + (f" named {request.name}" if request.name else "")),
+        "fingerprint": {name: literal(value) for name, value in model.fingerprint.items()},
+        "fingerprinted": _values(model, written),
+        "row_sum": _row_sum(model, dialect),
+        "stand_ins": _stand_ins([*model.roles.inputs, *written, *outcomes]),
+    }
+
+
+def modelled_outcomes(model: Model) -> list[dict[str, str]]:
+    return [{"name": literal(c.name), "value": nan_as_null(c.as_number)} for c in model.modelled_outcomes]
+
+
+def _values(model: Model, written: list[Column]) -> list[str]:
+    """None depends on a centre or on a level's number, so a group's sum stays when other groups change."""
+    roles, design = model.roles, model.design
+    numeric = (design.terms[j] for j in design.numeric)
+    values = [nan_as_null(t.value) if t.missing_term else t.value for t in numeric if t.is_covariate]
+    values += [f"encode({category.value})" for category in design.categories]
+    values += [part for c in (roles.treatment, *roles.by, *roles.key, *roles.cluster) for part in _identity(c)]
+    values += [column.as_number for column in (roles.sample_weight, roles.score, *written) if column]
+    return values + [nuisance.response for nuisance in model.nuisances if nuisance.factor != 1]
+
+
+def _identity(column: Column) -> list[str]:
+    """A double cannot tell large whole numbers apart."""
+    if not column.is_number:
+        return [f"encode({column.as_text})"]
+    is_wide = "BIG" in column.type or "HUGE" in column.type or "DECIMAL" in column.type
+    return [column.as_number, *[f"TRY_CAST({column.sql} AS BIGINT)"] * is_wide]
+
+
+def _row_sum(model: Model, dialect: Dialect) -> str:
+    """The terms and the score as one number, each at a scale of its own."""
+    design, roles = model.design, model.roles
+    parts = [(design.terms[j].sql, design.terms[j].spread) for j in design.numeric]
+    parts += [(level_term_sql(category, dialect), 3.0) for category in design.categories]
+    others = [model.arms.sql, f"coalesce({model.read('score')}, 2)"]
+    others += [nuisance.response for nuisance in model.nuisances if nuisance.factor != 1]
+    others += [f"sqrt(abs(coalesce({model.weight_sql}, 0)))"] * bool(roles.sample_weight)
+    others += ["sqrt(_ipw_group)"] * bool(roles.by)
+    parts += [(value, 1.0) for value in others]
+    return text(total(Sql(f"({value})") * (math.sqrt(k + 2) / 8 / spread) for k, (value, spread) in enumerate(parts)))
+
+
+def _stand_ins(columns: list[Column]) -> list[str]:
+    """A NULL for each column, so that a table that has lost one is found stale and not just unreadable."""
+    plain = {c.sql: "NULL" if c.is_number or c.type.startswith("ENUM") else f"CAST(NULL AS {c.type})" for c in columns}
+    return [f"{null} AS {name}" for name, null in plain.items()]

@@ -1,0 +1,64 @@
+"""What a plan is made of. A condition is SQL over the call's arguments, which arrive as text, with '' for none."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    """The steps of a file in sql/, rendered with the fit's facts and these."""
+
+    path: str
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Written:
+    """A step that holds the caller's names or values: `expression` gives its text."""
+
+    name: str
+    expression: str
+    kind: str = "step"
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The parts under the first condition that holds, or else `otherwise`."""
+
+    options: Mapping[str, Sequence["Part"]]
+    otherwise: Sequence["Part"] = ()
+
+
+Part = File | Written | Choice
+ASKED = Written("asked", "", "rows")  # stands for the step that gathers the columns which all the plans ask for
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A macro's query: its parts in order, and how the rows of its last step are returned."""
+
+    parts: Sequence[Part]
+    last: str
+    order: str  # after the group and the segment
+    by_segment: bool = True
+    select: str | None = None  # for rows of the user's table; others have the columns that spec/calls/ declares
+    asked: Mapping[str, str] = field(default_factory=dict)  # more columns for `units`: expressions that give their SQL
+    refusals: Sequence[tuple[str, str]] = ()  # conditions on the call, each with its message
+
+
+def file(path: str, **facts: Any) -> File:
+    return File(path, facts)
+
+
+def when(condition: str, *parts: Part) -> Choice:
+    return Choice({condition: parts})
+
+
+def listed(words: Iterable[str]) -> str:
+    """A list of plain words as one constant. Binding a dispatcher takes time for each constant in it."""
+    return f"string_split('{' '.join(words)}', ' ')"
+
+
+def among(kinds: Iterable[str]) -> str:
+    return f"kind IN {listed(kinds)}"

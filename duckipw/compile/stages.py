@@ -1,0 +1,182 @@
+"""The stretches of a query that the macros' plans share. A call only ever chooses among whole steps."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from duckipw.compile import arguments, fingerprints
+from duckipw.compile.arguments import DROPS, POOLED, SEGMENTED
+from duckipw.compile.facts import has_long_terms, outcome_blocks, unit_of, weight_blocks
+from duckipw.compile.parts import ASKED, Choice, Part, file, when
+from duckipw.spec.calls import ARGUMENTS
+from duckipw.spec.model import Model
+
+RESAMPLES = "(se = 'bootstrap' OR kind IN ('bootstrap', 'heterogeneity'))"
+ZEROES = "missing_outcome = 'zero'"
+HAS_OTHERS = "covariates <> ''"
+
+
+def by_scale(*paths: str) -> Part:
+    scales = ARGUMENTS["scale"].choices
+    return Choice({f"scale = '{scale}'": [file(path, scale=scale) for path in paths] for scale in scales})
+
+
+class Stages:
+    """Each stage is made once, so that the dispatcher holds it once, however many plans list it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.doubly_robust = arguments.is_doubly_robust(model)
+
+    @cached_property
+    def rows(self) -> list[Part]:
+        """From the user's table to `units`, behind the guard."""
+        model = self.model
+        numbered = "kind = 'influence'"
+        numbered += f" OR {RESAMPLES}" * (not model.roles.unit)
+        numbered += f" OR per <> '' AND {self.doubly_robust}" * bool(model.modelled_outcomes)
+        return [
+            arguments.values(model),
+            arguments.outcome_names(model),
+            Choice({numbered: [file("rows/source", numbered=True)]}, [file("rows/source", numbered=False)]),
+            ASKED,
+            self._guard(),
+            Choice(
+                {DROPS: [file("rows/units", missing="drop")], ZEROES: [file("rows/units", missing="zero")]},
+                [file("rows/units", missing=None)],
+            ),
+        ]
+
+    def _guard(self) -> Part:
+        def checked(digest: str, outcomes: list[dict[str, str]]) -> list[Part]:
+            facts: dict[str, Any] = {"digests": [digest], "outcomes": outcomes}
+            counted = [file("rows/segment_count"), file("rows/guard", segmented=True, **facts)]
+            guard = Choice({SEGMENTED: counted}, [file("rows/guard", segmented=False, **facts)])
+            return [file("rows/fingerprints", by_group=False, **facts), guard]
+
+        def by(digest: str) -> Part:
+            outcomes = fingerprints.modelled_outcomes(self.model)
+            uses_models = f"{self.doubly_robust} AND {arguments.ESTIMATES}"
+            return Choice({uses_models: checked(digest, outcomes)} if outcomes else {}, checked(digest, []))
+
+        if self.model.canary is None:
+            return by("hashed")
+        return Choice({f"{fingerprints.CANARY} = {self.model.canary}": [by("hashed")]}, [by("checksum")])
+
+    @cached_property
+    def weights(self) -> list[Part]:
+        """From `units` to `weighted`."""
+        return [self.by_estimand("weights/weighted")]
+
+    @cached_property
+    def contrast_names(self) -> Part:
+        return self.by_estimand("rows/contrast_names")
+
+    @cached_property
+    def is_judged(self) -> str:
+        """Whether the fit has stored this call's balance and verdicts."""
+        main = ("main", *map(str.lower, self.model.main_estimands))
+        return f"estimand IN {main} AND NOT ({SEGMENTED} OR {HAS_OTHERS} OR {POOLED} OR {DROPS})"
+
+    @cached_property
+    def audit(self) -> Part:
+        """Gives `comparisons`, unless they are stored."""
+        model = self.model
+        compared = [file("diagnostics/long_sums", name="long_sums"), file("diagnostics/comparisons", long=True)]
+        terms: dict[str, list[Part]] = {
+            HAS_OTHERS: [arguments.covariate_names(), file("diagnostics/other_terms"), *compared]
+        }
+        if model.roles.by:
+            terms[POOLED] = [file("diagnostics/terms", pooled=True), *compared]
+        plain = compared if has_long_terms(model) else [file("diagnostics/comparisons", long=False)]
+        return when(
+            f"NOT ({self.is_judged})",
+            self.contrast_names,
+            file("diagnostics/arm_sums", name="arm_sums", plain="base_weight * "),
+            Choice(terms, [file("diagnostics/terms", pooled=False), *plain]),
+        )
+
+    @cached_property
+    def verdicts(self) -> Part:
+        return Choice(
+            {self.is_judged: [self._stored("verdicts")]}, [file("diagnostics/figures"), file("diagnostics/verdicts")]
+        )
+
+    @cached_property
+    def balance(self) -> Part:
+        distances = Choice(
+            {HAS_OTHERS: [file("diagnostics/distances", others=True)]}, [file("diagnostics/distances", others=False)]
+        )
+        table = Choice(
+            {"ks = 'true'": [distances, file("results/balance", ks=True)]}, [file("results/balance", ks=False)]
+        )
+        return Choice({}, [when(self.is_judged, self._stored("comparisons")), table])
+
+    @cached_property
+    def estimator(self) -> Part:
+        """Gives `estimates` and `influence`."""
+        doubly_robust = {self.doubly_robust: [file("estimators/aipw")]} if self.model.modelled_outcomes else {}
+        return Choice(doubly_robust, [file("estimators/hajek")])
+
+    @cached_property
+    def inference(self) -> Part:
+        """From any `influence` to `variances`. The blocks are the coefficients that the estimate depends on."""
+        model, options = self.model, dict[str, Sequence[Part]]()
+        of_weights, of_outcome = weight_blocks(model), outcome_blocks(model)
+        options[arguments.is_fixed(model)] = [self._variances([])]
+        if of_outcome:
+            # Models of two outcomes have no stored covariance.
+            both = of_weights + of_outcome + outcome_blocks(model, of_per=True)
+            options[f"{self.doubly_robust} AND per <> ''"] = [self._variances(both, has_covariance=False)]
+            options[self.doubly_robust] = [self._variances(of_weights + of_outcome)]
+        return Choice(options, [self._variances(of_weights)])
+
+    def _variances(self, blocks: list[dict[str, Any]], has_covariance: bool = True) -> Part:
+        model, clustered = self.model, bool(self.model.roles.cluster)
+        derivatives = [self.by_estimand("weights/derivatives", blocks=blocks)] if blocks else []
+        directions = [file("inference/directions", blocks=blocks)] if blocks else []
+
+        def by_unit(unit: str, corrected: bool = bool(blocks)) -> Part:
+            return file("inference/unit_influence", unit=unit, corrected=corrected)
+
+        def sandwich(unit: str) -> list[Part]:
+            return [*directions, by_unit(unit), file("inference/clustered", name="variances", source="unit_influence")]
+
+        unit = unit_of(model)
+        together: list[Part] = [by_unit(unit), file("inference/bootstrap", name="replicates")]
+        apart: list[Part] = [
+            by_unit(unit, False),
+            file("inference/bootstrap", name="reweighted"),
+            file("inference/refitted", unit=unit),
+        ]
+        bootstrap: list[Part] = [
+            *directions,
+            Choice({SEGMENTED: apart} if blocks else {}, together),
+            file("inference/clustered", name="bucket_variances", source="buckets"),
+            file("inference/spread"),
+        ]
+        options: dict[str, Sequence[Part]] = {RESAMPLES: bootstrap, "kind = 'influence'": sandwich("row_id")}
+        one_scan = [file("inference/sandwich", blocks=blocks, shares_rows=bool(model.modelled_outcomes))]
+        usual = sandwich("cluster") if clustered else one_scan if has_covariance else sandwich("row_id")
+        return Choice({}, [*derivatives, Choice(options, usual)])
+
+    @cached_property
+    def judgement(self) -> list[Part]:
+        """From `estimates`, `variances` and `verdicts` to `judged`."""
+        usual = f"level = '{ARGUMENTS['level'].default}'"
+        critical = Choice({usual: [file("inference/critical", usual=True)]}, [file("inference/critical", usual=False)])
+        return [Choice({}, [critical, by_scale("inference/contrasts", "diagnostics/judged")])]
+
+    def _stored(self, name: str) -> Part:
+        return self.by_estimand("rows/stored", name=name)
+
+    def by_estimand(self, path: str, **facts: Any) -> Part:
+        """The file, for the populations of the estimand that the call asks for."""
+        model = self.model
+        asked = {name.lower(): (name,) for name in model.estimands} | {"main": model.main_estimands}
+        return Choice(
+            {
+                f"estimand = '{name}'": [file(path, populations=model.populations(estimands), **facts)]
+                for name, estimands in asked.items()
+            }
+        )

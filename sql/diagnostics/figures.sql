@@ -1,0 +1,82 @@
+-- The figures by which each contrast's weights are judged: size, overlap and balance.
+-- Reads arm_sums, comparisons and contrast_names. Gives figures, for each sample, population, cell and contrast.
+{% from "parts.sql" import same %}
+{% set cell = "sample_id, population, cell_group, segment, contrast" %}
+
+{% filter step("arm_figures") %}
+SELECT {{ cell }}, estimand, focal, treated, control, failure, failure_status, failure_message,
+    {% for side, test in [["treated", "arm = contrast"], ["control", "arm = 0"]] %}
+    CAST(sum(CASE WHEN {{ test }} THEN CASE WHEN unfitted THEN n_rows ELSE n_used END ELSE 0 END) AS BIGINT) AS n_{{ side }},
+    max(CASE WHEN {{ test }} THEN pow(weighted_1[1], 2) / nullif(weighted_squares, 0) END) AS ess_{{ side }},
+    max(CASE WHEN {{ test }} THEN weighted_largest / nullif(weighted_1[1], 0) END) AS largest_share_{{ side }},
+    {% for name, value in {"n_unscored": "n_rows - n_scored", "n_clipped": "n_clipped", "n_capped": "n_capped", "n_clusters": "n_clusters"} | items %}
+    CAST(sum(CASE WHEN {{ test }} THEN {{ value }} ELSE 0 END) AS BIGINT) AS {{ name }}_{{ side }},
+    {% endfor %}
+    {% endfor %}
+    sum(CASE WHEN arm < 0 THEN n_rows ELSE 0 END) AS n_no_treatment,
+    sum(CASE WHEN arm >= 0 THEN n_scored - n_used ELSE 0 END) AS n_no_outcome,
+    CAST(sum(CASE WHEN arm < 0 OR NOT unfitted THEN n_rows - n_used ELSE 0 END) AS BIGINT) AS n_excluded,
+    sum(CASE WHEN arm IN (0, contrast) AND unfollowed_share > 1e-9 THEN n_unfollowed ELSE 0 END) AS n_unfollowed,
+    coalesce(max(CASE WHEN arm IN (0, contrast) THEN unfollowed_share END), 0) AS unfollowed_share,
+    sum(target_sum) AS target_size,
+    sum(CASE WHEN target_violating[contrast] > 0 AND estimand NOT IN ('ATO', 'ATM') THEN n_violating[contrast] ELSE 0 END) AS n_extreme,
+    coalesce(sum(target_violating[contrast]) / nullif(sum(target_sum), 0), 0) AS extreme_share
+FROM (
+    SELECT *, n_scored = 0 AND failure IS NOT NULL AS unfitted
+    FROM arm_sums JOIN contrast_names USING (population)
+    LEFT JOIN {{ stored("failures") }} ON group_id = cell_group AND NOT (SELECT pooled FROM arguments)
+)
+GROUP BY ALL
+{% endfilter %}
+
+-- The population's rows in a level, or at one value of a flag, where the other arm has no weight.
+{% filter step("one_armed") %}
+SELECT *, concat(covariate, ' = ' || level) AS term_name
+    {%- for side, other, estimand in [["treated", "control", "ATT"], ["control", "treated", "ATU"]] %},
+    {{ other }}_mean_{{ "after" if censored else "before" }} AS {{ other }}_level,
+    CASE WHEN estimand IN ('ATE', '{{ estimand }}') AND kind <> 'continuous' AND least({{ other }}_level, high - {{ other }}_level) < 1e-13 * high
+        THEN nullif(round(n_{{ side }} * abs({{ side }}_mean_before - round({{ other }}_level / high) * high) / high), 0) END AS only_{{ side }}
+    {%- endfor %}
+
+FROM comparisons
+{% endfilter %}
+
+{% macro number(value) %}regexp_replace(CAST({{ value }} AS VARCHAR), '[.]0$', ''){% endmacro %}
+{% filter step("term_figures") %}
+SELECT {{ cell }},
+    max(abs(smd)) AS largest_smd, max(abs(square_smd)) AS max_abs_square_smd,
+    max_by(smd_limit, abs(smd)) AS smd_limit, max_by(square_limit, abs(square_smd)) AS square_limit,
+    count_if(abs(smd) > smd_limit) AS n_uneven, count_if(abs(square_smd) > square_limit) AS n_uneven_squares,
+    -- Words cost more than all the sums, so only the terms at fault get any. max_by skips the others.
+    max_by(CASE WHEN abs(smd) > smd_limit THEN concat(term_name, ' (SMD ', round(smd, 2), ')') END, abs(smd)) AS most_uneven,
+    max_by(CASE WHEN abs(square_smd) > square_limit THEN covariate END, abs(square_smd)) AS uneven_square,
+    max_by(CASE WHEN abs(square_smd) > square_limit THEN treated_variance_after / nullif(control_variance_after, 0) END, abs(square_smd)) AS variance_ratio,
+    max_by(term_name, abs(treated_mean_before - control_mean_before) / sd) AS most_different,
+    {% for side, other, members in [["treated", "control", "treated"], ["control", "treated", "controls"]] %}
+    max_by(CASE WHEN only_{{ side }} > 0 THEN {{ sentence("level_without_outcomes" if censored else "level_in_one_arm",
+        rows="CAST(only_" ~ side ~ " AS BIGINT)", members="'" ~ members ~ "'",
+        value="CASE WHEN " ~ other ~ "_level < high / 2 THEN ' = ' || coalesce(level, " ~ number("centre + high / factor")
+            ~ ") ELSE coalesce(' = ' || other_level, ' <> ' || level, ' = ' || " ~ number("centre") ~ ") END") }}
+        END, only_{{ side }}) AS {{ side }}_level_name,
+    {% endfor %}
+    coalesce(max(only_treated), 0) + coalesce(max(only_control), 0) AS n_one_armed
+FROM one_armed
+GROUP BY ALL
+{% endfilter %}
+
+-- Learned and supplied scores need not show a one-armed level, nor do any scores within a part of the rows.
+-- There a small level often lacks an arm by chance.
+{% filter step("figures") %}
+SELECT arms.*, terms.* EXCLUDE ({{ cell }}), segmented,
+    {{ "cluster_counts.n_clusters" if clustered else "NULL" }} AS n_clusters,
+    CASE WHEN ess_treated + ess_control > 0 THEN coalesce(largest_smd, 0) END AS max_abs_smd,
+    CASE WHEN n_one_armed >= CASE WHEN partial THEN {{ MIN_ONE_ARMED_ROWS }} ELSE 1 END THEN n_one_armed ELSE 0 END AS n_in_level,
+    CAST(greatest(n_extreme, n_in_level, n_unfollowed) AS BIGINT) AS n_without_overlap,
+    greatest(extreme_share, unfollowed_share, coalesce(n_in_level / nullif(CASE estimand
+        WHEN 'ATT' THEN n_treated WHEN 'ATU' THEN n_control ELSE n_treated + n_control END, 0), 0)) AS share_without_overlap
+FROM arm_figures AS arms CROSS JOIN arguments
+LEFT JOIN term_figures AS terms ON {{ same("terms", "arms", ["sample_id", "population", "cell_group", "contrast"]) }}
+{% if clustered %}
+LEFT JOIN cluster_counts ON {{ same("cluster_counts", "arms", ["sample_id", "cell_group"]) }}
+{% endif %}
+{% endfilter %}

@@ -1,0 +1,47 @@
+-- Whether each contrast can be trusted, whatever the outcome. Each condition is named by its reason code, and
+-- duckipw/status/messages.toml has that code's status and sentence.
+-- Reads figures. Gives verdicts: the figures, with prior_reasons, prior_status and prior_message.
+{% filter step("weight_reasons") %}
+SELECT *,
+    least(n_treated, n_control) < {{ MIN_ARM_ROWS }} AS few_rows,
+    {{ clustered | lower }} AND least(n_clusters_treated, n_clusters_control) < {{ MIN_ARM_ROWS }} AS few_clusters_in_arm,
+
+    share_without_overlap > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AS many_lack_overlap,
+    n_unfollowed > 0 AND unfollowed_share >= extreme_share AS lack_follow_up,
+    lack_follow_up AND many_lack_overlap AS never_followed_up,
+    NOT lack_follow_up AND many_lack_overlap AS no_counterparts,
+    lack_follow_up AS some_never_followed_up,
+    NOT lack_follow_up AND n_without_overlap > 0 AS some_without_counterparts,
+
+    n_uneven > 0 AND NOT segmented AND NOT {{ balancing | lower }} AS unequal_means,
+    n_uneven > 0 AND NOT segmented AND {{ balancing | lower }} AS balance_undone,
+    n_uneven > 0 AND segmented AS unequal_in_segment,
+    n_uneven_squares > 0 AS unequal_spread,
+
+    least(ess_treated, ess_control) < {{ MIN_EFFECTIVE_ROWS }}
+        OR greatest(largest_share_treated, largest_share_control) > {{ MAX_WEIGHT_SHARE }} AS extreme_weights,
+    n_clusters < {{ MIN_CLUSTERS }} AS few_clusters,
+
+    {{ trimmed | lower }} AS trimmed,
+    NOT {{ trimmed | lower }} AND n_unscored_treated + n_unscored_control > 0 AS groups_left_out,
+    {{ clipped | lower }} AS clipped,
+    {{ capped | lower }} AS capped,
+    n_no_treatment > 0 AS missing_treatment,
+    n_no_outcome > 0 AND NOT {{ censored | lower }} AS missing_outcome,
+    n_no_outcome > 0 AND {{ censored | lower }} AS lost_to_follow_up
+FROM figures
+{% endfilter %}
+
+{% filter step("verdicts") %}
+SELECT *, {{ judgement("weights", ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"], "prior_",
+    rows="CASE WHEN n_without_overlap > 0 THEN format('{} rows ({:.2f}% of the target population)', n_without_overlap, 100 * share_without_overlap) ELSE 'The rows' END",
+    cause="coalesce(nullif(concat_ws(', and ', treated_level_name, control_level_name), ''), 'the arms are separated, most of all by ' || most_different, 'their scores are extreme')",
+    terms="concat(most_uneven, ' and ' || nullif(n_uneven - 1, 0) || ' more')",
+    fewest_clusters="least(n_clusters_treated, n_clusters_control)",
+    effective_size="least(ess_treated, ess_control)",
+    largest_share="greatest(largest_share_treated, largest_share_control)",
+    n_unscored="n_unscored_treated + n_unscored_control",
+    or_weight="' or no sampling weight'" if sampled else "''",
+    trim_range=trim_range) }}
+FROM weight_reasons
+{% endfilter %}

@@ -1,0 +1,14 @@
+-- The user's table. A fitted column that it has lost comes back as NULL, for the guard to find.
+-- Gives source: the table's columns and, where single rows must be told apart, _ipw_asked_row_id.
+{% filter rows("source") %}
+SELECT *{% if numbered %}, {{ row_id }} AS _ipw_asked_row_id{% endif %} FROM {{ table }}
+UNION ALL BY NAME
+SELECT {{ stand_ins | commas }} WHERE false
+{% endfilter %}
+
+-- Gives grouped: the same rows, with the number and the size of their group.
+{% if by %}
+{% filter rows("grouped") %}
+SELECT * FROM source LEFT JOIN {{ groups_join[0] }} ON {{ groups_join[1] }}
+{% endfilter %}
+{% endif %}
