@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
-from duckipw import __version__
+from duckipw import __version__, sections
 from duckipw.cli.options import (
     ENGINE_OPTIONS,
     FILE_OPTIONS,
@@ -159,7 +159,7 @@ def _add_reading(commands: Commands) -> None:
         "report",
         "reading:report",
         "Write a one-file HTML report.",
-        macro_options([*EFFECT_ARGUMENTS, "denominator"]),
+        macro_options([*EFFECT_ARGUMENTS, "denominator", *sections.options()]),
         prints=False,
     )
     report.add_argument("--output", "-o", metavar="OUT.html", required=True)
@@ -193,7 +193,7 @@ def _add_upkeep(commands: Commands) -> None:
         "publish",
         "pipeline:publish",
         "Add the results to a separate file, for dashboards.",
-        macro_options(EFFECT_ARGUMENTS),
+        macro_options([*EFFECT_ARGUMENTS, *sections.options()]),
         or_all=True,
         prints=False,
     )

@@ -8,6 +8,7 @@ from duckipw.disclosure import rules
 from duckipw.disclosure.counting import Comparison, Row
 from duckipw.disclosure.names import SIGN, Names
 from duckipw.errors import InputError, IpwError
+from duckipw.sections import SECTIONS
 from duckipw.spec.calls import MACROS
 
 Arguments = Mapping[str, Any]
@@ -39,6 +40,9 @@ class Disclosed:
 
     def rows(self, macro: str, offered: Arguments) -> list[Row]:
         """The macro gets those of the arguments that it takes. Whoever draws score bins applies `is_enough`."""
+        if section := SECTIONS.get(macro):
+            offered = {**section.arguments, **offered}
+            return self._with_messages(rules.further(section, self._ask(macro, offered)), macro, offered)
         rows = self._ask(macro, offered)
         if macro in ("overlap", "calibration", "sensitivity"):
             return rows
@@ -53,20 +57,21 @@ class Disclosed:
                 for arm in self.fit.arms:
                     shown += rules.balance(comparison for (treated, _), comparison in cell.items() if treated == arm)
             return shown
-        return self._effects(rows, offered)
+        return self._with_messages([rules.effect(row) for row in rows], None, offered)
 
-    def _effects(self, rows: list[Row], offered: Arguments) -> list[Row]:
-        names: dict[str, dict[str, Names]] = {}
+    def _with_messages(self, rows: list[Row], macro: str | None, offered: Arguments) -> list[Row]:
+        names: dict[Any, dict[str, Names]] = {}
         shown = []
-        for row in map(rules.effect, rows):
+        for row in rows:
             if SIGN.search(row["message"] or ""):
-                estimand = row["estimand"]
+                estimand = row.get("estimand")
                 if estimand not in names:
                     names[estimand] = self._names({**offered, "estimand": estimand})
                 known = names[estimand].get(self._cell(row, offered))
                 if not (known and known.allows(row["message"])):
                     cause = "The cause may name a value of very few rows, so it is withheld here."
-                    row = row | {"message": f"{cause} The message of ipw_{estimand.lower()} gives it, with the remedy."}
+                    source = macro or str(estimand).lower()
+                    row = row | {"message": f"{cause} The message of ipw_{source} gives it, with the remedy."}
             shown.append(row)
         return shown
 

@@ -5,6 +5,7 @@ from decimal import ROUND_DOWN, ROUND_UP, Context
 from typing import Any
 
 from duckipw.disclosure.counting import ARMS, MIN_VALUES, Comparison, Row, is_few
+from duckipw.sections.section import Section
 
 
 def is_enough(count: Any) -> Any:
@@ -19,6 +20,12 @@ def _smaller_arm(row: Row) -> int:
 def effect(row: Row) -> Row:
     """An arm that small has no estimate either."""
     return row if is_enough(_smaller_arm(row)) else row | {"naive_difference": None}
+
+
+def further(section: Section, rows: list[Row]) -> list[Row]:
+    """A section's rows. Counts stay."""
+    blank = dict.fromkeys(name for name in section.figures if not name.startswith("n_"))
+    return section.withhold([row if is_enough(section.behind(row)) else row | blank for row in rows])
 
 
 def withhold_beside_total(cells: list[Row]) -> None:

@@ -104,8 +104,6 @@ def _gather_all(fits: Sequence[Fit], path: Path, estimand: str | None, arguments
                 raise InputError(f"{inventory.label(fit.table, fit.name)}: {error}") from error
             for row in gathered["fits"]:
                 row["release"] = inventory.stored(fit).record.get("release")
-            for row in gathered["effects"]:
-                row["reasons"] = None if row.get("reasons") is None else ",".join(row["reasons"])
             for target, added in gathered.items():
                 rows.setdefault(target, []).extend(added)
     return rows
@@ -127,6 +125,6 @@ def _insert(con: duckdb.DuckDBPyConnection, table: str, rows: list[dict[str, Any
 
 def _forget(con: duckdb.DuckDBPyConnection, keep: int) -> None:
     old = f"SELECT run_id, table_name, fit FROM ({AGES}) WHERE age >= {keep:d}"
-    for table in ("effects", "balance", "diagnostics", "fits"):
+    for table in [*(name for name in TABLES if name not in ("runs", "fits")), "fits"]:
         con.execute(f"DELETE FROM {table} WHERE (run_id, table_name, fit) IN ({old})")
     con.execute("DELETE FROM runs WHERE run_id NOT IN (SELECT run_id FROM fits)")

@@ -11,8 +11,9 @@ from filelock import FileLock, Timeout
 
 from duckipw.engines.duckdb.connections import create_database, translated
 from duckipw.errors import InputError, StorageError
-from duckipw.publishing.schema import FORMAT_VERSION, TABLES, VIEWS
-from duckipw.quoting import literal, path_literal
+from duckipw.publishing.schema import FIT, FORMAT_VERSION, TABLES, VIEWS
+from duckipw.quoting import identifier, literal, path_literal
+from duckipw.sections import SECTIONS
 
 LOCK_SECONDS = 600
 
@@ -54,9 +55,7 @@ def _database_file(path: Path, scratch: Path) -> Iterator[duckdb.DuckDBPyConnect
     with create_database(staged) as con:
         if exists:
             _check_format(con, "runs", path)
-            _add_columns(con)
-        else:
-            _create_tables(con)
+        _create_tables(con, path)
         yield con
         con.execute("CHECKPOINT")
     _require_no_log(path)
@@ -80,10 +79,11 @@ def _parquet_folder(path: Path, scratch: Path) -> Iterator[duckdb.DuckDBPyConnec
     if path.exists() and not (path.is_dir() and (exists or not any(path.iterdir()))):
         raise _not_ours(path)
     with create_database(scratch / "staged.duckdb") as con:
-        _create_tables(con)
+        _create_tables(con, path)
         if exists:
             _check_format(con, _read_parquet(files["runs"]), path)
-            for name in TABLES:
+            for name in (name for name in TABLES if name not in SECTIONS or files[name].exists()):
+                _require_ours(con, name, _read_parquet(files[name]), path)
                 listed = "" if name == "runs" else "WHERE run_id IN (SELECT run_id FROM runs)"
                 con.execute(f"INSERT INTO {name} BY NAME FROM {_read_parquet(files[name])} {listed}")
         yield con
@@ -106,19 +106,23 @@ def _read_parquet(file: Path) -> str:
     return f"read_parquet({path_literal(file)}, hive_partitioning = false)"
 
 
-def _create_tables(con: duckdb.DuckDBPyConnection) -> None:
+def _create_tables(con: duckdb.DuckDBPyConnection, path: Path) -> None:
+    """With the tables and columns that an earlier format lacks. Its runs get NULL."""
     for name, columns in TABLES.items():
-        con.execute(f"CREATE TABLE {name} ({', '.join(f'{column} {kind}' for column, kind in columns.items())})")
-    for name, query in VIEWS.items():
-        con.execute(f"CREATE VIEW {name} AS {query}")
-
-
-def _add_columns(con: duckdb.DuckDBPyConnection) -> None:
-    """Those that an earlier format lacks. Its runs get NULL."""
-    for name, columns in TABLES.items():
+        typed = {column: f"{identifier(column)} {kind}" for column, kind in columns.items()}
+        con.execute(f"CREATE TABLE IF NOT EXISTS {name} ({', '.join(typed.values())})")
+        _require_ours(con, name, name, path)
         present = con.table(name).columns
         for column in (column for column in columns if column not in present):
-            con.execute(f"ALTER TABLE {name} ADD COLUMN {column} {columns[column]}")
+            con.execute(f"ALTER TABLE {name} ADD COLUMN {typed[column]}")
+    for name, query in VIEWS.items():
+        con.execute(f"CREATE VIEW IF NOT EXISTS {name} AS {query}")
+
+
+def _require_ours(con: duckdb.DuckDBPyConnection, name: str, source: str, path: Path) -> None:
+    """A user may have added something under a name that an earlier format left free."""
+    if name in SECTIONS and con.sql(f"FROM {source}").columns[: len(FIT)] != list(FIT):
+        raise InputError(f"{path} holds a {name!r} that duckipw publish did not make. Rename it, and publish again.")
 
 
 def _check_format(con: duckdb.DuckDBPyConnection, runs: str, path: Path) -> None:

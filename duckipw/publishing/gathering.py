@@ -1,18 +1,18 @@
 """One fit's results, as rows of the published tables."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from duckipw import inventory
-from duckipw.disclosure import Disclosed
+from duckipw import inventory, sections
+from duckipw.disclosure import Disclosed, Row
 from duckipw.errors import InputError, did_you_mean
 from duckipw.results import Fit
 from duckipw.spec.calls import ARGUMENTS, MACROS
 
 Rows = dict[str, list[dict[str, Any]]]  # by table
 
-ACCEPTED = MACROS["effects"].options
+ACCEPTED = (*MACROS["effects"].options, *sections.options())
 
 
 def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows:
@@ -24,6 +24,29 @@ def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows
     def rows(macro: str, **more: Any) -> list[dict[str, Any]]:
         return [_placed(row, fit, arguments) for row in disclosed.rows(macro, {**arguments, **more})]
 
+    further = sections.applying(fit.request, arguments)
+    gathered = {section.macro: rows(section.macro, estimand=estimand) for section in further}
+    if leading := next((section for section in further if section.answer), None):
+        audits = {"balance": "balance", "checks": "diagnostics"}
+        gathered |= {macro: rows(macro, estimand=estimand) for name, macro in audits.items() if name in leading.audits}
+        own = gathered[leading.macro][0].get("estimand")
+    else:
+        gathered |= _effects(fit, rows, estimand, arguments)
+        own = gathered["diagnostics"][0]["estimand"]
+    described = {
+        "table_name": fit.table,
+        "fit": fit.name or "",
+        "treatment": fit.request["treatment"],
+        "method": "supplied" if fit.request["score"] else fit.request["method"],
+        "estimand": own,
+        "description": _json({key: value for key, value in fit.request.items() if value not in (None, [])}),
+        # Which rows were asked for does not move any one of them.
+        "arguments": _json({key: value for key, value in arguments.items() if key != "outcome"}),
+    }
+    return {"fits": [described], **gathered}
+
+
+def _effects(fit: Fit, rows: Callable[..., list[Row]], estimand: str | None, arguments: Mapping[str, Any]) -> Rows:
     diagnostics = rows("diagnostics", estimand=estimand)
     own = diagnostics[0]["estimand"]
     effects = []
@@ -39,22 +62,7 @@ def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows
     settings = {name: arguments.get(name, ARGUMENTS[name].default) for name in ("level", "scale", "per")}
     for row in effects:
         row |= {"confidence_level": settings["level"], "scale": settings["scale"].lower(), "per": settings["per"]}
-    described = {
-        "table_name": fit.table,
-        "fit": fit.name or "",
-        "treatment": fit.request["treatment"],
-        "method": "supplied" if fit.request["score"] else fit.request["method"],
-        "estimand": own,
-        "description": _json({key: value for key, value in fit.request.items() if value not in (None, [])}),
-        # Which rows were asked for does not move any one of them.
-        "arguments": _json({key: value for key, value in arguments.items() if key != "outcome"}),
-    }
-    return {
-        "fits": [described],
-        "effects": effects,
-        "balance": balance,
-        "diagnostics": diagnostics,
-    }
+    return {"effects": effects, "balance": balance, "diagnostics": diagnostics}
 
 
 def _placed(row: dict[str, Any], fit: Fit, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,6 +73,7 @@ def _placed(row: dict[str, Any], fit: Fit, arguments: Mapping[str, Any]) -> dict
         "fit": fit.name or "",
         "group_label": inventory.group_label(group) or "all",
         "group_json": _json(group),
+        "reasons": None if row.get("reasons") is None else ",".join(row["reasons"]),
     }
 
 

@@ -1,5 +1,7 @@
 """The published tables and views. Dashboards are built on them: a new format may only add columns, at the end."""
 
+from duckipw.sections import SECTIONS
+
 FORMAT_VERSION = 2
 
 
@@ -30,6 +32,13 @@ TABLES = {
     | _typed("DOUBLE", "variance_ratio_before variance_ratio_after")
     | {"denominator": "VARCHAR", "balanced": "BOOLEAN"},
     "diagnostics": CELL | {"metric": "VARCHAR", "value": "DOUBLE", "threshold": "DOUBLE", "status": "VARCHAR"},
+}
+TABLES |= {
+    name: CELL
+    | {**section.keys}
+    | dict.fromkeys(section.figures, "DOUBLE")
+    | _typed("VARCHAR", "status message reasons")
+    for name, section in SECTIONS.items()
 }
 
 # How many runs ago each fit's row was published; runs that published only other fits do not count.
@@ -84,5 +93,5 @@ FROM paired"""
 
 VIEWS = {"changes": CHANGES} | {
     f"latest_{name}": f"SELECT * FROM {name} SEMI JOIN (FROM ({AGES}) WHERE age = 0) USING (run_id, table_name, fit)"
-    for name in ("effects", "balance", "diagnostics", "changes")
+    for name in ("effects", "balance", "diagnostics", "changes", *SECTIONS)
 }

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from duckipw import sections
 from duckipw.disclosure import Answers, Disclosed, Row, withhold_beside_total
 from duckipw.errors import InputError, IpwError, StaleError, StorageError, did_you_mean, one_of
 from duckipw.spec.calls import ARGUMENTS, MACROS
 from duckipw.spec.estimands import ESTIMANDS
 
-ACCEPTED = (*MACROS["att"].options, "estimand", "denominator")
+ACCEPTED = (*MACROS["att"].options, "estimand", "denominator", *sections.options())
 
 
 class Findings:
@@ -24,13 +25,15 @@ class Findings:
         usual = request["estimand"] or ("ATT" if has_focus else "ATE")
         self.estimand = one_of("estimand", given.get("estimand", usual), ESTIMANDS)
         self.fit = fit
-        self.given = given | {"estimand": self.estimand}
-        self.scale = self._choice("scale")
-        self._choice("denominator")
+        self.scale = _choice(given, "scale")
+        _choice(given, "denominator")
         self.level = given.get("level", ARGUMENTS["level"].default)
         self.no_effect = 0.0 if self.scale == "difference" else 1.0
-        self.has_outcome = bool(given.get("outcome") or request["outcome"])
-        groups = [] if self._choice("across_groups") == "true" else request["by"]
+        self.sections = sections.applying(request, given)
+        self.leading = next((section for section in self.sections if section.answer), None)
+        self.has_outcome = bool(given.get("outcome") or request["outcome"]) and not self.leading
+        self.given = given if self.leading else given | {"estimand": self.estimand}
+        groups = [] if _choice(given, "across_groups") == "true" else request["by"]
         self.cell_names = [*groups, *([given["segment"]] if given.get("segment") else [])]
         self.pooled = self.given | {"segment": None} | ({"across_groups": True} if request["by"] else {})
         self.disclosed = Disclosed(fit)
@@ -60,8 +63,9 @@ class Findings:
             raise InputError("ipw_sensitivity has no bounds for a rate. Leave out per to bound the outcome's mean.")
         return self.overall("sensitivity")
 
-    def _choice(self, name: str) -> str:
-        return one_of(name, self.given.get(name, ARGUMENTS[name].default), ARGUMENTS[name].choices)
+
+def _choice(given: Mapping[str, Any], name: str) -> str:
+    return one_of(name, given.get(name, ARGUMENTS[name].default), ARGUMENTS[name].choices)
 
 
 def attempt(part: Callable[[], dict[str, Any]]) -> dict[str, Any]:

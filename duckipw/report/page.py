@@ -9,10 +9,12 @@ from typing import Any
 from minijinja import Environment
 
 from duckipw.disclosure import MIN_VALUES, Answers
-from duckipw.report import tables, wording
+from duckipw.report import further, tables, wording
 from duckipw.report.findings import Findings, Row, attempt, grouped
+from duckipw.sections.section import Section
 from duckipw.spec.request import Request
 
+AUDITS = ("rows", "balance", "overlap", "weights", "calibration", "checks")
 MOST_ANSWERS = 3
 MOST_NOTEBOOK_ROWS = 10
 
@@ -44,12 +46,22 @@ def report(findings: Findings) -> str:
 
     context = _opening(findings, tables.MOST_ROWS)
     effects = attempt(lambda: {"rows": findings.effects() if findings.has_outcome else []}).get("rows", [])
-    names = [name for name in plots.PLOTS if findings.has_outcome or name not in ("forest", "sensitivity")]
+    audits = findings.leading.audits if findings.leading else AUDITS
+    names = [{"balance": "love"}.get(name, name) for name in audits] + ["forest", "sensitivity"] * findings.has_outcome
+    listings = {
+        "rows": lambda: tables.rows_used(findings, effects, findings.overall("diagnostics")),
+        "balance": lambda: tables.baseline(findings, findings.overall("balance")),
+        "checks": lambda: tables.checks(findings, findings.overall("diagnostics")),
+    }
     context |= {
-        "figures": {name: figure(name) for name in names},
-        "rows_used": attempt(lambda: tables.rows_used(findings, effects, findings.overall("diagnostics"))),
-        "baseline": attempt(lambda: tables.baseline(findings, findings.overall("balance"))),
-        "checks": attempt(lambda: tables.checks(findings, findings.overall("diagnostics"))),
+        "audits": audits,
+        "figures": {name: figure(name) for name in names if name in plots.PLOTS},
+        "tables": {name: attempt(listing) for name, listing in listings.items() if name in audits},
+        "sections": [
+            {"name": section.macro, "heading": section.heading, "lead": section.lead}
+            | {"figure": section.curve and figure(section.macro), "table": further.table(findings, section)}
+            for section in findings.sections
+        ],
         "model": attempt(lambda: _model(findings)),
         "se_methods": list(dict.fromkeys(row["se_method"] for row in effects)),
         "written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
@@ -64,7 +76,10 @@ def report(findings: Findings) -> str:
 
 def _opening(findings: Findings, most: int) -> Row:
     """The answer. Its first call takes all of the user's arguments, so an error there is not a section's alone."""
-    if findings.has_outcome:
+    if leading := findings.leading:
+        cells = findings.breakdown(leading.macro)
+        overall = attempt(lambda: _led(findings, leading))
+    elif findings.has_outcome:
         cells = findings.breakdown(findings.effect_macro)
         overall = attempt(lambda: _answers(findings, most))
     else:
@@ -78,7 +93,7 @@ def _opening(findings: Findings, most: int) -> Row:
         "method": "supplied scores" if request["score"] else wording.label(request["method"]),
         "overall": overall,
     }
-    if findings.cell_names:
+    if findings.cell_names and not leading:
         statuses = Counter(row["status"] for row in sorted(cells, key=wording.severity))
         context["cells"] = tables.cells(findings, cells, most) | {
             "name": " and ".join(map(wording.label, findings.cell_names)),
@@ -116,6 +131,12 @@ def _answer(findings: Findings, row: Row) -> Row:
         ],
         "naive": wording.naive(findings, row),
     }
+
+
+def _led(findings: Findings, section: Section) -> Row:
+    rows = findings.overall(section.macro)
+    sentence = section.answer and section.answer(rows)
+    return {"answers": [_verdict(max(rows, key=wording.severity)) | {"sentence": sentence}]}
 
 
 def _readiness(findings: Findings) -> Row:

@@ -1,18 +1,23 @@
 """The plots by name."""
 
+from collections.abc import Callable
+from functools import partial
+
 from matplotlib.figure import Figure
 
 from duckipw.errors import InputError, did_you_mean
-from duckipw.report import audit_plots, canvas, effect_plots
+from duckipw.report import audit_plots, canvas, curves, effect_plots
 from duckipw.report.findings import Findings
+from duckipw.sections import SECTIONS
 
-PLOTS = {
+PLOTS: dict[str, Callable[[Findings], audit_plots.Drawn]] = {
     "love": audit_plots.love,
     "calibration": audit_plots.calibration,
     "overlap": audit_plots.overlap,
     "weights": audit_plots.weights,
     "forest": effect_plots.forest,
     "sensitivity": effect_plots.sensitivity,
+    **{name: partial(curves.draw, section, section.curve) for name, section in SECTIONS.items() if section.curve},
 }
 
 

@@ -59,7 +59,7 @@ def p_value(value: float | None) -> str:
 
 def margin(row: Row, prefix: str = "") -> float | None:
     """The shorter side of an interval, which for a ratio is the lower one."""
-    low, point = row[f"{prefix}ci_low"], row[prefix.rstrip("_") or "estimate"]
+    low, point = row.get(f"{prefix}ci_low"), row.get(prefix.rstrip("_") or "estimate", row.get("mean"))
     return None if low is None or point is None else point - low
 
 
@@ -105,7 +105,7 @@ def measure(findings: Findings, row: Row) -> str:
 def comparison(findings: Findings, row: Row) -> str:
     """What tells a row of results from the others of its call; empty if there is one outcome and one contrast."""
     parts = [measure(findings, row)] if row.get("outcome") else []
-    if len(findings.fit.arms) > 2:
+    if len(findings.fit.arms) > 2 and "treated" in row:
         parts.append(f"{label(row['treated'], 30)} against {label(row['control'], 30)}")
     return ", ".join(parts)
 
@@ -121,7 +121,8 @@ def population(findings: Findings) -> str:
     request = findings.fit.request
     trimmed = ", within scores from {:g} to {:g}".format(*request["trim"]) if request["trim"] else ""
     pooled = ", over all groups together" if request["by"] else ""
-    return f"{POPULATIONS[findings.estimand]} ({findings.estimand}){trimmed}{pooled}"
+    whom = findings.leading.heading if findings.leading else f"{POPULATIONS[findings.estimand]} ({findings.estimand})"
+    return f"{whom}{trimmed}{pooled}"
 
 
 def answer(findings: Findings, row: Row) -> str:

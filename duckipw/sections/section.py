@@ -1,0 +1,41 @@
+"""How a macro declares its part of the report, and its published table."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Row = dict[str, Any]
+
+
+def smaller_arm(row: Row) -> float:
+    return min(row["n_treated"] or 0, row["n_control"] or 0)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`y` against `x`, within its interval. Each value of the `panels` columns has a panel."""
+
+    x: str
+    y: str = "estimate"
+    low: str = "ci_low"
+    high: str = "ci_high"
+    panels: tuple[str, ...] = ("outcome", "treated")
+    joined: bool = True  # a line in a band, or else points with bars
+    reference: float | None = 0.0  # a horizontal line
+
+
+@dataclass(frozen=True)
+class Section:
+    macro: str
+    heading: str
+    lead: str  # how to read it, in a sentence or two
+    applies: Callable[[Mapping[str, Any], Mapping[str, Any]], bool]  # given the fit's request and the user's arguments
+    keys: Mapping[str, str]  # the columns that tell its rows apart, with their SQL types
+    figures: Mapping[str, str]  # its columns of numbers, with their headings; one with no heading is only published
+    curve: Curve | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # unless the user gives others
+    behind: Callable[[Row], float] = smaller_arm  # the fewest values behind a figure of the row
+    withhold: Callable[[list[Row]], list[Row]] = list  # any further rule, over all the rows of one call
+    # For a design that has no ipw_att: the answer in words, and the checks that have a meaning for it.
+    answer: Callable[[list[Row]], str] | None = None
+    audits: tuple[str, ...] = ()  # of rows, balance, overlap, weights, calibration and checks
