@@ -37,6 +37,9 @@ def fit(
     cap: float | None = None,
     outcome_model: Any = None,
     missing_outcome: str | None = None,
+    design: str = "point",
+    unit: str | None = None,
+    time: str | None = None,
     seed: int = 0,
     name: str | None = None,
     into: str | None = None,
@@ -65,6 +68,8 @@ def fit(
         cap: cap the weights at this quantile.
         outcome_model: 'linear', 'logit', 'boosting' or a scikit-learn estimator, for `estimator := 'aipw'`.
         missing_outcome: the macros' default for NULL outcomes: 'zero', 'drop', or 'weight' for censoring weights.
+        design: 'point' for one row for each unit; the manual describes the others.
+        unit, time: the columns that say whose row it is and for which period, in a design that follows units.
         seed: for the folds of learned models.
         name: keep this fit beside the table's others.
         into: copy the rows to this new table, and fit that.

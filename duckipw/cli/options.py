@@ -4,6 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from duckipw import designs
 from duckipw.quoting import identifier, unquoted
 from duckipw.spec.calls import ARGUMENTS
 from duckipw.spec.declarations import Argument
@@ -68,6 +69,9 @@ FIT_OPTIONS: Options = {
     "cap": one("QUANTILE", "cap the weights at this quantile", type=float),
     "outcome_model": one("NAME", "linear, logit or boosting; allows --estimator aipw"),
     "missing_outcome": one("NAME", "what a NULL outcome means: zero, drop, or weight for censoring weights"),
+    "design": one("NAME", f"one of {', '.join(designs.NAMES)}; default: point, with one row for each unit"),
+    "unit": one("COLUMN", "whose row it is, in a design that follows units over time"),
+    "time": one("COLUMN", "the row's period in such a design: a number or a date"),
     "seed": one("N", "for whatever is drawn at random", type=int),
     "name": one("NAME", "keep this fit beside the table's others"),
     "into": one("TABLE", "copy the rows to this new table, and fit that"),

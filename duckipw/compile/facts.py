@@ -6,6 +6,7 @@ from typing import Any
 
 from duckipw import limits
 from duckipw.compile import fingerprints
+from duckipw.designs import study_of
 from duckipw.formula import Sql, Value, call, choose, text
 from duckipw.quoting import literal
 from duckipw.spec.columns import nan_as_null
@@ -23,7 +24,7 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
     scored = "true" if model.all_scored else f"({model.read('score')} IS NOT NULL AND {model.arms.sql} >= 0)"
     poisson = [sum(math.exp(-1) / math.factorial(k) for k in range(n + 1)) for n in range(CERTAIN_COUNT)]
     clipped = (f"{p} <> {used}" for p, used in zip(propensity.fitted, propensity.probabilities, strict=True))
-    return {
+    usual = {
         **_terms(model, dialect),
         **fingerprints.facts_of(model, dialect),
         "table": table,
@@ -54,6 +55,7 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         "ks_bins": min(max(round(3 * (model.arms.rows / model.groups) ** 0.5), 4), 20_000),  # on each side
         "poisson_cuts": [int(share * 2**32) for share in poisson],
     }
+    return study_of(request.design).facts(model, usual)
 
 
 def _terms(model: Model, dialect: Dialect) -> dict[str, Any]:

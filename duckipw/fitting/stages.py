@@ -5,25 +5,29 @@ from dataclasses import replace
 from duckipw.compile.audits import Audits
 from duckipw.compile.facts import facts_of
 from duckipw.compile.fingerprints import CANARY
+from duckipw.designs import study_of
 from duckipw.engines.base import Engine, Progress
 from duckipw.fitting import reuse
 from duckipw.fitting.estimate import estimate
 from duckipw.fitting.tables import save_model
-from duckipw.frame.bind import bind, read_roles
 from duckipw.spec.model import Model
 from duckipw.spec.request import Request
 
 
 def check(engine: Engine, request: Request) -> None:
     """Refuse what the columns' names and types already rule out."""
-    read_roles(engine, request)
+    study = study_of(request.design)
+    study.check(request)
+    study.check_columns(engine, request)
 
 
 def prepare(engine: Engine, request: Request, table_name: str, progress: Progress) -> Model:
     """Read the table and check the request against it. The table is not yet changed."""
+    study = study_of(request.design)
+    study.check(request)
     progress("Reading the columns", 0, 0)
     canary = engine.rows(f"SELECT {CANARY}")[0][0] if engine.dialect.hash_may_change else None
-    return replace(bind(engine, request), table_name=table_name, canary=canary)
+    return replace(study.bind(engine, request), table_name=table_name, canary=canary)
 
 
 def complete(engine: Engine, model: Model, earlier: Model | None, progress: Progress) -> tuple[Model, int]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from duckipw.credentials import safe_source
+from duckipw.designs import study_of
 from duckipw.engines.duckdb.sources import DATA_PATH, in_folder
 from duckipw.errors import InputError, did_you_mean
 from duckipw.spec.request import Request, make_request
@@ -77,7 +78,9 @@ def _wanted(arguments: dict[str, Any], folder: Path) -> WantedFit:
         if not isinstance(arguments.get(key), str):
             raise InputError(f'Say which {key} is meant: {key} = "...".')
     source = arguments.pop("table")
-    return WantedFit(in_folder(source, folder), bool(DATA_PATH.match(source)), arguments, make_request(**arguments))
+    request = make_request(**arguments)
+    study_of(request.design).check(request)
+    return WantedFit(in_folder(source, folder), bool(DATA_PATH.match(source)), arguments, request)
 
 
 def _check_keys(given: Mapping[str, Any], known: tuple[str, ...]) -> None:

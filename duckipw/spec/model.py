@@ -60,6 +60,7 @@ class Model:
     canary: int | None = None  # see compile/fingerprints.py; None where the engine's hash never changes
     fingerprint: Mapping[str, float] = field(default_factory=dict)
     scores: Mapping[str, str] = field(default_factory=dict)  # as SQL, by stem: those that are not stored columns
+    details: Mapping[str, Any] = field(default_factory=dict)  # a design's own, as JSON holds them
 
     @property
     def propensity(self) -> Propensity:

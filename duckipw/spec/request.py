@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
+from duckipw import designs
 from duckipw.errors import InputError, one_of
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
 from duckipw.spec.calls import ARGUMENTS
@@ -41,6 +42,9 @@ class Request:
     cap: float | None = None
     outcome_model: Any = None
     missing_outcome: str | None = None
+    design: str = "point"
+    unit: str | None = None
+    time: str | None = None
     seed: int = 0
     name: str | None = None
     into: str | None = None
@@ -83,10 +87,11 @@ class Request:
 def make_request(**given: Any) -> Request:
     for argument in ("covariates", "outcome", "categorical", "key", "cluster", "by"):
         given[argument] = _names(argument, given.get(argument))
-    for argument in ("treatment", "sample_weight", "score", "name", "into"):
+    for argument in ("treatment", "sample_weight", "score", "unit", "time", "name", "into"):
         value = given.get(argument)
         if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
             raise InputError(f"{argument} must be one name, as text; got {value!r}.")
+    given["design"] = one_of("design", given.get("design", "point"), designs.NAMES)
     given["method"] = _model("method", given.get("method", "logit"), [*METHODS, "boosting"], "predict_proba")
     if given.get("outcome_model") is not None:
         choices = [*OUTCOME_MODELS, "boosting"]

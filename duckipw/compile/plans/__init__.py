@@ -5,6 +5,7 @@ from pkgutil import iter_modules
 
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
+from duckipw.designs import study_of
 from duckipw.spec.model import Model
 
 _MODULES = [import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__)]
@@ -12,5 +13,8 @@ _MODULES = [import_module(f"{__name__}.{found.name}") for found in iter_modules(
 
 def plans_of(model: Model) -> dict[str, Plan]:
     """By kind of macro. One that has no meaning for this fit has no plan."""
-    stages = Stages(model)
+    return study_of(model.request.design).plans(model, _usual)
+
+
+def _usual(stages: Stages) -> dict[str, Plan]:
     return {kind: plan for module in _MODULES for kind, plan in module.plans(stages).items()}

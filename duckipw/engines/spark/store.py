@@ -122,6 +122,8 @@ def _check_supported(spark: SparkSession, request: Request) -> None:
     if not (isinstance(request.method, str) and request.method in METHODS):
         method = request.described()["method"]
         raise InputError(f"method={method!r} is not available on Spark. Use one of {', '.join(METHODS)}.")
+    if request.design != "point":
+        raise InputError(f"design={request.design!r} is not available on Spark. Fit in DuckDB.")
     refused = [name for name in UNSUPPORTED if getattr(request, name) is not None]
     for name in refused + ["missing_outcome='weight'"] * request.censored:
         raise InputError(f"{name} is not available on Spark. Leave it out, or fit in DuckDB.")

@@ -1,0 +1,51 @@
+"""The usual design: a row for each unit, which is treated once or not at all. The others say how they differ."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any, ClassVar
+
+from duckipw.compile.parts import Plan
+from duckipw.compile.stages import Stages
+from duckipw.designs import NAMES, study_of
+from duckipw.engines.base import Engine
+from duckipw.errors import InputError
+from duckipw.frame.bind import bind, read_roles
+from duckipw.spec.model import Model
+from duckipw.spec.request import Request
+
+
+class Study:
+    takes: ClassVar[tuple[str, ...]] = ()  # those of its arguments that only some designs have
+    needs: ClassVar[tuple[str, ...]] = ()
+    refuses: ClassVar[Mapping[str, str]] = {}  # common arguments that have no meaning here, each with why
+
+    def check(self, request: Request) -> None:
+        """Refuse what the request alone rules out."""
+        given = [field.name for field in fields(request) if getattr(request, field.name) != field.default]
+        for argument in given:
+            if argument in self.refuses:
+                raise InputError(f"design={request.design!r} takes no {argument}. {self.refuses[argument]}")
+            homes = [f"design={name!r}" for name in NAMES if argument in study_of(name).takes]
+            if homes and argument not in self.takes:
+                raise InputError(f"{argument} belongs to {' or '.join(homes)}. Pass that too, or leave it out.")
+        if missing := [argument for argument in self.needs if argument not in given]:
+            raise InputError(f"design={request.design!r} needs {' and '.join(missing)}.")
+
+    def check_columns(self, engine: Engine, request: Request) -> None:
+        """Refuse what the columns' names and types rule out."""
+        read_roles(engine, request)
+
+    def bind(self, engine: Engine, request: Request) -> Model:
+        """Read the table, and give the model to fit: its rows' roles, terms and nuisance models."""
+        return bind(engine, request)
+
+    def facts(self, model: Model, usual: dict[str, Any]) -> dict[str, Any]:
+        """What the templates know of the fit."""
+        return usual
+
+    def plans(self, model: Model, usual: Callable[[Stages], dict[str, Plan]]) -> dict[str, Plan]:
+        """By kind of macro. `usual` gives those of compile/plans/. A macro without a plan is refused."""
+        return usual(Stages(model))
+
+
+STUDY = Study()
