@@ -19,7 +19,8 @@ ESTIMATES = among(kinds("estimator"))
 DROPS = f"missing_outcome = 'drop' AND {among(kinds('outcome'))}"
 READS_OUTCOMES = f"({ESTIMATES} OR {DROPS})"
 SEGMENTED = "segment <> ''"
-POOLED = "across_groups = 'true'"
+ACROSS = "across_groups = 'true'"
+POOLED = f"({ACROSS} AND kind <> 'roi')"  # ipw_roi adds up the groups' results, and does not pool their rows
 # Result columns that only some calls have.
 OPTIONAL_COLUMNS = {
     "balance": {"ks = 'true'": "ks_before|ks_after", DROPS: "outcome"},
@@ -182,7 +183,7 @@ def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:
     segmented = f"{SEGMENTED} AND {among(kind for kind, plan in labelled.items() if plan.by_segment)}"
     pieces = [
         "'SELECT '",
-        f"CASE WHEN NOT {POOLED} THEN {by_kind({kind: by_columns(kind) for kind in labelled})} END" if by else "''",
+        f"CASE WHEN NOT {ACROSS} THEN {by_kind({kind: by_columns(kind) for kind in labelled})} END" if by else "''",
         f"CASE WHEN {segmented} THEN '_ipw_answer.segment AS ' || {quoted_name(f'{prefix} || segment')} || ', ' END",
         by_kind({kind: rest(kind, plan) for kind, plan in plans.items()}),
     ]
