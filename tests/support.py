@@ -8,10 +8,23 @@ import pandas as pd
 import pytest
 
 import duckipw
+from duckipw.quoting import literal
+from duckipw.spec.calls import effects
 
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="R's reference answers are not here")
 COVARIATES = ["x", "flag", "region"]
+# The macros that a plain fit of `campaign` answers, with the arguments that each needs.
+CALLS = {name: {} for name in effects.MACROS} | {
+    "heterogeneity": {"segment": "region"},
+    "placebo": {"outcome": "id"},
+    "roi": {"cost": 0.5},
+}
+
+
+def sql_call(macro, table="t"):
+    named = "".join(f", {name} := {literal(value)}" for name, value in CALLS[macro].items())
+    return f"ipw_{macro}('{table}'{named})"
 
 
 def reference(name):

@@ -1,6 +1,8 @@
-"""Which columns of each result a person sees. A result without a layout shows them all."""
+"""Which columns of each result a person sees."""
 
 from dataclasses import dataclass
+
+from duckipw.spec.calls import COLUMNS
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ LAYOUTS = {
         "estimand outcome treated control estimate ci_low ci_high p_adjusted naive_difference status passed",
         "p_adjusted naive_difference",
     ),
+    "roi": layout(
+        "estimand",
+        "estimand outcome treated control cost total profit profit_ci_low profit_ci_high roi roas status",
+        "roas total",
+    ),
     "means": layout(
         "estimand", "estimand outcome population arm mean std_error ci_low ci_high n ess se_method status",
         "n std_error ess se_method",
@@ -81,3 +88,13 @@ LAYOUTS = {
     "selection": layout("candidate", "candidate outcome_r2 treatment_r2 decision reason"),
     "demo": layout("estimand", "estimand outcome naive_difference estimate ci_low ci_high truth status"),
 }  # fmt: skip
+
+
+def layout_of(kind: str) -> Layout:
+    """Without an entry above, the declared columns. Those after the status give way first, then the finer figures."""
+    if kind in LAYOUTS or kind not in COLUMNS:
+        return LAYOUTS.get(kind, ALL_COLUMNS)
+    columns = COLUMNS[kind]
+    later = columns[columns.index("status") + 1 :] if "status" in columns else ()
+    optional = ["std_error", "p_value", *(name for name in later if name not in LABELS)]
+    return Layout(columns[0], columns, tuple(optional))

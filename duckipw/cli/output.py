@@ -7,7 +7,7 @@ from typing import Any
 
 from duckipw.cli.databases import Connection
 from duckipw.cli.formats import write_csv, write_json
-from duckipw.cli.layouts import ALL_COLUMNS, LAYOUTS, Layout
+from duckipw.cli.layouts import ALL_COLUMNS, LAYOUTS, Layout, layout_of
 from duckipw.cli.terminal import working
 from duckipw.results import Fit
 from duckipw.spec.calls import ARGUMENTS, MACROS
@@ -18,7 +18,7 @@ BATCH_ROWS = 10_000
 def show_macro(form: str, con: Connection, fit: Fit, macro: str, arguments: Mapping[str, Any]) -> None:
     with working(f"Running ipw_{macro}"):
         columns, rows = started(con, fit.call(macro, **arguments))
-    layout = LAYOUTS.get(MACROS[macro].kind, ALL_COLUMNS)
+    layout = layout_of(MACROS[macro].kind)
     if layout.has_source_rows:
         layout = replace(layout, optional=_by_interest(columns, fit, arguments))
     show(form, columns, rows, layout, _remarks(columns, arguments))

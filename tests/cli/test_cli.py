@@ -19,7 +19,7 @@ import pytest
 import statsmodels.formula.api as smf
 from outside import independent_att
 from rich.cells import cell_len
-from support import campaign, fit, flat, load
+from support import CALLS, campaign, fit, flat, load
 
 import duckipw
 from duckipw import demo
@@ -173,12 +173,10 @@ def test_a_fit_stands_when_its_outcome_needs_a_choice(cli, database):
     assert as_json(cli, "effect", database, "t", "--missing-outcome", "drop")[0]["n_excluded"] == 5
 
 
-NEEDED = {"heterogeneity": ("--segment", "region"), "placebo": ("--outcome", "earlier")}
-
-
-@pytest.mark.parametrize("macro", MACROS)
+@pytest.mark.parametrize("macro", CALLS)
 def test_every_macro_is_a_command_whose_table_fits_the_screen(cli, fitted, macro):
-    shown = cli(macro, fitted, "t", *NEEDED.get(macro, ())).out
+    needed = (f"--{name.replace('_', '-')}={value}" for name, value in CALLS[macro].items())
+    shown = cli(macro, fitted, "t", *needed).out
     assert "──" in shown and "…" not in shown and widest(shown) <= 80
 
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import pytest
 from outside import independent_att, lacking, tool
 from pytest import approx
-from support import REFERENCE, campaign, fit, needs_reference, reference
+from support import CALLS, REFERENCE, campaign, fit, needs_reference, reference, sql_call
 
 import duckipw
 from duckipw.engines.duckdb.connections import create_database
@@ -99,13 +99,11 @@ def test_the_effect_is_right(client, database):
 
 
 def test_every_macro_answers(client, database):
-    needed = {"heterogeneity": ", segment := 'region'", "placebo": ", outcome := 'id'"}
-    calls = {name: f"ipw_{name}('t'{needed.get(name, '')})" for name in MACROS}
     counts = " UNION ALL ".join(
-        f"SELECT '{name}' AS macro, count(*) > 0 AS answered FROM {calls[name]}" for name in calls
+        f"SELECT '{name}' AS macro, count(*) > 0 AS answered FROM {sql_call(name)}" for name in CALLS
     )
     found = client(database, f"{counts} UNION ALL SELECT 'fits', count(*) = 2 FROM ipw_fits()")
-    assert {row["macro"] for row in found if row["answered"] in (True, "true")} == {*MACROS, "fits"}
+    assert {row["macro"] for row in found if row["answered"] in (True, "true")} == {*CALLS, "fits"}
 
 
 def test_stale_scores_are_an_error(client, database):

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
+from support import campaign, fit, one
 
 from duckipw import InputError
-from support import campaign, fit, one
 
 
 def total_by_hand(frame):
@@ -46,7 +46,9 @@ def test_totals_add_up_across_groups(shops, question):
     groups = pd.DataFrame(shops[1].rows("roi", cost=0.25, **question)).dropna(subset="total")
     for row in shops[1].rows("roi", cost=0.25, across_groups=True, **question):
         own = groups[groups.flag == row["flag"]] if question else groups
-        assert [row[name] for name in ("total", "cost", "profit")] == approx(own[["total", "cost", "profit"]].sum().tolist())
+        assert [row[name] for name in ("total", "cost", "profit")] == approx(
+            own[["total", "cost", "profit"]].sum().tolist()
+        )
         assert row["total_ci_high"] - row["total"] == approx(np.hypot.reduce(own.total_ci_high - own.total))
         assert "groups_not_summed" in row["reasons"] and "shop" not in row
 

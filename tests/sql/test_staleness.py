@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import duckdb
 import pytest
-from support import campaign, fit, load, one
+from support import CALLS, campaign, fit, load, one, sql_call
 
 import duckipw
 from duckipw.engines.duckdb import macros
-from duckipw.spec.calls import MACROS
 
 CHANGES = {
     "treatment permuted": "UPDATE t SET z = other.z FROM t AS other WHERE other.id = (t.id + 1) % 1000",
@@ -59,13 +58,12 @@ def test_a_change_to_a_fitted_input_asks_for_a_refit(fitted, change):
 
 
 @pytest.mark.parametrize("change", ["one number", "emptied"])
-@pytest.mark.parametrize("macro", MACROS)
+@pytest.mark.parametrize("macro", CALLS)
 def test_every_macro_refuses_even_to_be_counted(fitted, macro, change):
     con, _ = fitted
     con.execute(CHANGES[change])
-    needed = ", outcome := 'y'" if macro == "placebo" else ", segment := 'flag'" if macro == "heterogeneity" else ""
     with pytest.raises(duckdb.Error, match="refit"):
-        con.execute(f"SELECT count(*) FROM ipw_{macro}('t'{needed})").fetchall()
+        con.execute(f"SELECT count(*) FROM {sql_call(macro)}").fetchall()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from support import campaign, fit, one
+from support import CALLS, campaign, fit, one
 
 import duckipw
 from duckipw.spec.calls import COLUMNS, MACROS
@@ -81,9 +81,9 @@ def test_an_infinite_outcome_is_an_error_in_either_arm(con):
 def test_the_declared_columns_are_the_results_columns(con):
     fitted = fit(con, campaign().assign(before=lambda f: f.x**2))
     given = {"outcome": "before", "missing_outcome": "drop", "ks": True, "segment": "region"}
-    for name, macro in MACROS.items():
-        if macro.kind in COLUMNS:
-            found = fitted.query(name, **{k: v for k, v in given.items() if k in macro.arguments}).columns
+    for name, needed in CALLS.items():
+        if (macro := MACROS[name]).kind in COLUMNS:
+            found = fitted.query(name, **needed | {k: v for k, v in given.items() if k in macro.arguments}).columns
             assert tuple(column for column in found if column != "region") == COLUMNS[macro.kind]
 
 

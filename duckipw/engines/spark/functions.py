@@ -12,12 +12,12 @@ from duckipw.engines.spark.steps import ROWS
 from duckipw.engines.spark.translation import constant, quoted, to_spark
 from duckipw.engines.spark.warehouse import Place, StoredFit
 from duckipw.errors import StorageError
-from duckipw.spec.calls import ARGUMENTS, MACROS
+from duckipw.spec.calls import ARGUMENTS, MACROS, effects
 
 SIGNATURE = "Made by duckipw"  # in the comment of every function of ours
 ROUTER = "ipw_stored"
 WHOLE_ROWS = ("weights", "influence")  # their columns are the table's, which no fixed schema can hold
-SERVED = [macro for macro in MACROS if macro not in WHOLE_ROWS]
+SERVED = [macro for macro in effects.MACROS if macro not in WHOLE_ROWS]
 NAMES = (ROUTER, "ipw_fits", *(f"ipw_{macro}" for macro in SERVED))
 PARAMETER_TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE"}
 LISTED = ("method", "estimand", "treatment", "fitted_at")

@@ -14,6 +14,7 @@ from duckipw.engines.spark.translation import constant
 from duckipw.engines.spark.warehouse import StoredFit
 from duckipw.errors import InputError, StaleError
 from duckipw.results import Fit
+from duckipw.spec.calls import MACROS
 from duckipw.spec.records import model_of
 
 
@@ -42,8 +43,8 @@ class SparkFit(Fit):
             functions.install(self.spark, self.stored.table, list(fits.values()))
 
     def _checked(self, macro: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        if macro == "influence":
-            raise InputError("ipw_influence is not available on Spark. Fit a sample of the rows in DuckDB.")
+        if macro in MACROS and macro not in (*functions.SERVED, "weights"):
+            raise InputError(f"ipw_{macro} is not available on Spark. Fit a sample of the rows in DuckDB.")
         if arguments.get("covariates") is not None:
             raise InputError("covariates is not available on Spark. Refit with those columns, or leave it out.")
         return super()._checked(macro, arguments)
