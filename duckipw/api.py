@@ -28,6 +28,7 @@ def fit(
     key: Names = None,
     cluster: Names = None,
     sample_weight: str | None = None,
+    frequency: str | None = None,
     by: Names = None,
     method: Any = "logit",
     estimand: str | None = None,
@@ -59,6 +60,7 @@ def fit(
         key: the columns that identify a row, within its group.
         cluster: the independent unit, where it is larger than a row.
         sample_weight: probability weights.
+        frequency: a column of counts: a row stands for that many identical rows.
         by: fit one model for each value of these columns.
         method: 'logit', 'probit', 'entropy', 'cbps', 'ipt', 'boosting' or a scikit-learn classifier.
         estimand: what a balancing method balances for; otherwise the macros' default.

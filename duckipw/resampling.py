@@ -40,6 +40,8 @@ def refit_bootstrap(
     request = fit.request
     if request["score"] or request["method"] not in METHODS or request["outcome_model"] not in (None, *OUTCOME_MODELS):
         raise InputError("refit_bootstrap needs parametric models, not supplied or learned ones. Use bootstrap.")
+    if request.get("frequency"):
+        raise InputError(f"refit_bootstrap does not take a fit with frequency. {USE_THE_MACRO}")
     if arguments.get("across_groups") and arguments.get("segment"):
         raise InputError("refit_bootstrap takes segment or across_groups, not both. Use bootstrap for the two.")
     if not isinstance(replicates, Integral):

@@ -5,6 +5,12 @@
 {% for key in keys %}{{ one }}.{{ key }} = {{ other }}.{{ key }}{{ "\n   " if loop.index is even }} AND {% endfor %}{{ one }}.segment IS NOT DISTINCT FROM {{ other }}.segment
 {%- endmacro %}
 
+-- How many rows meet a condition. With a frequency, a row counts for as many as it stands for.
+{% macro tally(condition=none) -%}
+{% if counted %}CAST(sum(CASE WHEN {{ condition or "true" }} THEN frequency ELSE 0 END) AS BIGINT)
+{%- else %}{{ "count_if(" ~ condition ~ ")" if condition else "count(*)" }}{% endif %}
+{%- endmacro %}
+
 -- Each row of source once for each value, which goes in the column name.
 {% macro each(source, name, values) -%}
 {% if values | length == 1 -%}

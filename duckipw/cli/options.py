@@ -60,6 +60,7 @@ FIT_OPTIONS: Options = {
     "key": several("the columns that identify a row"),
     "cluster": several("the independent unit, where it is larger than a row"),
     "sample_weight": one("COLUMN", "probability weights"),
+    "frequency": one("COLUMN", "counts: a row stands for that many identical rows"),
     "by": several("one model for each value of these columns"),
     "method": one("NAME", "logit (default), probit, entropy, cbps, ipt or boosting"),
     "estimand": one("NAME", "ATT, ATE, ATU, ATO or ATM; entropy, cbps and ipt need it"),

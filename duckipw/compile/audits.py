@@ -28,7 +28,7 @@ class Audits:
         """For each side table, in the order in which they must be made."""
         model, request, long = self.model, self.model.request, has_long_terms(self.model)
         mixes = model.method.arms == 2 and not (request.balancing or request.cap or request.censored)
-        plain = "" if model.all_scored and not model.roles.sample_weight else "base_weight * "
+        plain = "" if model.all_scored and model.weight_sql == "1e0" else "base_weight * "
         summed = [
             *self._weights([ODDS._asdict()] if mixes else self.main, capped=bool(request.cap)),
             *self._file("diagnostics/arm_sums", name="odds_sums" if mixes else "arm_sums", plain=plain),
@@ -62,6 +62,7 @@ class Audits:
             *self._file("rows/source", numbered=False),
             Step("asked", f"SELECT *, {asked} FROM {source}", "rows"),
             *self._file("rows/units", missing=None),
+            *self._file("rows/counted", rows="counted") * bool(self.model.roles.frequency),
             *self._file("weights/weighted", populations=populations, capped=capped),
         ]
 

@@ -31,6 +31,10 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         "stored": stored,
         "row_id": model.row_id or "row_number() OVER ()",
         "n_rows": model.arms.rows,
+        "n_represented": model.represented_rows,
+        "counted": bool(roles.frequency),
+        "per_copy": " / frequency" if roles.frequency else "",
+        "own_shapes": bool(roles.by or roles.frequency),  # else the terms have their kurtosis already
         "by": [column.name for column in roles.by],
         "by_label": literal(", ".join(column.name for column in roles.by)),
         "groups_join": model.groups_sql(stored("groups")) if roles.by else None,
@@ -68,6 +72,8 @@ def _terms(model: Model, dialect: Dialect) -> dict[str, Any]:
     columns = {name: sql for nuisance in model.nuisances for name, sql in nuisance.columns(model.read).items()}
     if predictions := [model.read(nuisance.stems[0]) for nuisance in model.outcome_models]:
         columns["predictions"] = f"[{', '.join(predictions)}]"
+    if model.roles.frequency:
+        columns["frequency"] = model.roles.frequency.as_number
     if model.roles.unit:
         columns["cluster" if model.roles.cluster else "row_key"] = model.unit_sql("")
     columns |= {f"x_{j}": terms[j].sql for j in design.numeric}
@@ -89,8 +95,10 @@ def unit_of(model: Model) -> str:
     """What the bootstrap resamples, as SQL over `units`: the independent unit, or past a few thousand its bucket."""
     roles = model.roles
     unit = "cluster" if roles.cluster else "row_key" if roles.key else "hash(hash(row_id))"
+    if roles.frequency and not roles.cluster:
+        unit = f"hash(hash({unit}, copy_id))"
     buckets = limits.BOOTSTRAP_BUCKETS
-    return f"{unit} % {buckets}" if (model.clusters or model.arms.rows) > buckets else unit
+    return f"{unit} % {buckets}" if (model.clusters or model.represented_rows) > buckets else unit
 
 
 def weight_blocks(model: Model) -> list[dict[str, Any]]:

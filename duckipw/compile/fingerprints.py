@@ -37,7 +37,7 @@ def _values(model: Model, written: list[Column]) -> list[str]:
     values = [nan_as_null(t.value) if t.missing_term else t.value for t in numeric if t.is_covariate]
     values += [f"encode({category.value})" for category in design.categories]
     values += [part for c in (roles.treatment, *roles.by, *roles.key, *roles.cluster) for part in _identity(c)]
-    values += [column.as_number for column in (roles.sample_weight, roles.score, *written) if column]
+    values += [column.as_number for column in (roles.sample_weight, roles.frequency, roles.score, *written) if column]
     return values + [nuisance.response for nuisance in model.nuisances if nuisance.factor != 1]
 
 
@@ -56,7 +56,7 @@ def _row_sum(model: Model, dialect: Dialect) -> str:
     parts += [(level_term_sql(category, dialect), 3.0) for category in design.categories]
     others = [model.arms.sql, f"coalesce({model.read('score')}, 2)"]
     others += [nuisance.response for nuisance in model.nuisances if nuisance.factor != 1]
-    others += [f"sqrt(abs(coalesce({model.weight_sql}, 0)))"] * bool(roles.sample_weight)
+    others += [f"sqrt(abs(coalesce({model.weight_sql}, 0)))"] * bool(roles.sample_weight or roles.frequency)
     others += ["sqrt(_ipw_group)"] * bool(roles.by)
     parts += [(value, 1.0) for value in others]
     return text(total(Sql(f"({value})") * (math.sqrt(k + 2) / 8 / spread) for k, (value, spread) in enumerate(parts)))

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from duckipw import limits
 from duckipw.compile import arguments, fingerprints
 from duckipw.compile.arguments import DROPS, POOLED, SEGMENTED
 from duckipw.compile.facts import has_long_terms, outcome_blocks, unit_of, weight_blocks
-from duckipw.compile.parts import ASKED, Choice, Part, file, when
+from duckipw.compile.parts import ASKED, Choice, Part, among, file, when
 from duckipw.spec.calls import ARGUMENTS
 from duckipw.spec.model import Model
 
 RESAMPLES = "(se = 'bootstrap' OR kind IN ('bootstrap', 'heterogeneity'))"
+# The macros whose sums allow for a frequency. Any other gets the rows repeated.
+READS_COUNTS = among("effect placebo means sensitivity influence balance diagnostics model calibration overlap".split())  # noqa: SIM905
 ZEROES = "missing_outcome = 'zero'"
 HAS_OTHERS = "covariates <> ''"
 
@@ -45,7 +48,17 @@ class Stages:
                 {DROPS: [file("rows/units", missing="drop")], ZEROES: [file("rows/units", missing="zero")]},
                 [file("rows/units", missing=None)],
             ),
+            *([self._counted()] if model.roles.frequency else []),
         ]
+
+    def _counted(self) -> Part:
+        repeats = f"NOT {READS_COUNTS}"
+        if not self.model.roles.cluster:  # or a row's copies are in one unit
+            repeats += f" OR {RESAMPLES} OR per <> '' AND {self.doubly_robust} AND kind <> 'influence'"
+        return Choice(
+            {"kind = 'weights'": [file("rows/counted", rows="all")], repeats: [file("rows/counted", rows="repeated")]},
+            [file("rows/counted", rows="counted")],
+        )
 
     def _guard(self) -> Part:
         def checked(digest: str, outcomes: list[dict[str, str]]) -> list[Part]:
@@ -157,7 +170,8 @@ class Stages:
         ]
         options: dict[str, Sequence[Part]] = {RESAMPLES: bootstrap, "kind = 'influence'": sandwich("row_id")}
         one_scan = [file("inference/sandwich", blocks=blocks, shares_rows=bool(model.modelled_outcomes))]
-        usual = sandwich("cluster") if clustered else one_scan if has_covariance else sandwich("row_id")
+        row = f"row_id * {limits.MAX_REPEATED_ROWS} + copy_id" if model.roles.frequency else "row_id"
+        usual = sandwich("cluster") if clustered else one_scan if has_covariance else sandwich(row)
         return Choice({}, [*derivatives, Choice(options, usual)])
 
     @cached_property

@@ -36,6 +36,8 @@ def add_rows(
     """`points` has each model's coefficients, and `places` each row's place among them."""
     samples: dict[int, Sample] = {k: task.sample(rows, places) for k, task in tasks.items()}
     residuals = {k: residuals_at(tasks[k].problem.method, points[k], sample) for k, sample in samples.items()}
+    if "frequency" in rows.columns:  # a residual is the sum over a row's copies, and each copy has its own product
+        residuals = {k: r / np.sqrt(rows.columns["frequency"][tasks[k].used(rows)]) for k, r in residuals.items()}
     for (j, k), products in into.items():
         first = residuals[j] if j == k else residuals[j][:, tasks[k].used(rows)]
         add_products(products, samples[k], first, residuals[k])

@@ -86,7 +86,8 @@ def _fit(
     model, counted = stream.model, stream.counted()
     counts = counted.counts
     for group in groups:
-        if group not in found.failures and (cause := _too_few(model, counts[group], bool(tasks), stream.is_trimmed)):
+        rows = counted.represented[group]
+        if group not in found.failures and (cause := _too_few(model, rows, bool(tasks), stream.is_trimmed)):
             found.failures[group] = cause
     if model.request.learned and not isinstance(model.request.method, Kept):
         _learn(stream, counts, groups, True, found, progress)

@@ -23,6 +23,7 @@ STREAMED_AS_IS = {"BOOLEAN": "CAST({} AS TINYINT)"} | dict.fromkeys(
 class Counts:
     counts: np.ndarray  # (groups, arms): the rows that carry weight
     compact: bool  # whether each group's rows lie together in the table, so that they come together without a sort
+    represented: np.ndarray  # the same as counts, but for the rows that a frequency stands for
 
 
 class Stream:
@@ -60,24 +61,25 @@ class Stream:
 
     def counted(self) -> Counts:
         model = self.model
-        if not (model.roles.by or model.roles.sample_weight or self.is_trimmed):
-            return Counts(np.array([model.arms.counts]), True)
+        if not (model.roles.by or self.has_weight or self.is_trimmed):
+            return Counts(np.array([model.arms.counts]), True, np.array([model.arms.counts]))
         place = model.row_id if model.roles.by and not self.engine.distributed else None
+        copies = f"sum({model.roles.frequency.as_number})" if model.roles.frequency else "count(*)"
         found = self.engine.rows(
-            f"""SELECT {self.group} + 0, {model.arms.sql}, count(*), min({place or 0}), max({place or 0})
+            f"""SELECT {self.group} + 0, {model.arms.sql}, count(*), {copies}, min({place or 0}), max({place or 0})
             FROM {self.source(range(model.groups), self.has_weight)} GROUP BY 1, 2"""
         )
-        group, arm, count, first, last = np.array(found, np.int64).reshape(-1, 5).T
-        counts = np.zeros((model.groups, model.method.arms), np.int64)
-        counts[group, arm] = count
+        group, arm, count, total, first, last = np.array(found, np.int64).reshape(-1, 6).T
+        counts, represented = np.zeros((2, model.groups, model.method.arms), np.int64)
+        counts[group, arm], represented[group, arm] = count, total
         end, start = np.zeros(model.groups, np.int64), np.full(model.groups, last.max(initial=0))
         np.maximum.at(end, group, last)
         np.minimum.at(start, group, first)
-        return Counts(counts, bool(place) and bool((end - start <= 2 * counts.sum(axis=1)).all()))
+        return Counts(counts, bool(place) and bool((end - start <= 2 * counts.sum(axis=1)).all()), represented)
 
     @property
     def has_weight(self) -> str | None:
-        return f"{self.model.weight_sql} > 0" if self.model.roles.sample_weight else None
+        return f"{self.model.weight_sql} > 0" if self.model.roles.sample_weight or self.model.roles.frequency else None
 
     def select(
         self, groups: Sequence[int], keep_rates: np.ndarray | None = None, where: str | None = None, **extra: str
@@ -85,6 +87,8 @@ class Stream:
         """With `keep_rates` (groups, arms), a sample whose weights stand for the rows left out."""
         model, design = self.model, self.model.design
         values = self.numeric | {"group_id": self.group, "arm": model.arms.sql, "weight": model.weight_sql}
+        if model.roles.frequency:
+            values["frequency"] = f"greatest({model.roles.frequency.as_number}, 1)"
         table, sampled = None, None
         if keep_rates is not None and (keep_rates[list(groups)] < 1).any():
             table, sampled, rate = self._sample(keep_rates, float(keep_rates[list(groups)].max()))

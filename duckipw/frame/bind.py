@@ -10,7 +10,7 @@ from duckipw.frame.covariates import Covariates, read_covariates
 from duckipw.frame.profile import Profiler
 from duckipw.frame.terms import build_design
 from duckipw.frame.treatment import read_arms
-from duckipw.frame.values import check_values
+from duckipw.frame.values import check_values, count_represented
 from duckipw.methods import OUTCOME_MODELS, Logit, Method, method_for
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
@@ -39,12 +39,16 @@ def read_roles(engine: Engine, request: Request) -> tuple[Roles, Covariates, lis
 def bind(engine: Engine, request: Request) -> Model:
     roles, covariates, names = read_roles(engine, request)
     arms = read_arms(engine, roles.treatment, request)
+    total = count_represented(engine, roles.frequency)
     if roles.score and len(arms.labels) > 2:
         raise InputError("score supplies the probability of one arm, so it needs two arms. Leave it out.")
     row_id = engine.dialect.row_id(names)
-    design = build_design(Profiler(engine, arms.rows, row_id), covariates, arms if request.censored else None)
+    design = build_design(
+        Profiler(engine, arms.rows, row_id, roles.frequency, total), covariates, arms if request.censored else None
+    )
     model = Model(request, roles, arms, design, _nuisances(request, roles, arms), engine.token, row_id)
     check_values(engine, model)
+    model = replace(model, frequency_total=total)
     _check_key(engine, model)
     groups, has_null_group = _save_groups(engine, roles)
     model = replace(model, groups=groups, has_null_group=has_null_group, clusters=_count_clusters(engine, roles))
@@ -87,13 +91,15 @@ def _roles(types: Mapping[str, str], request: Request, covariates: tuple[str, ..
         key=several(request.key, "key"),
         cluster=several(request.cluster, "cluster"),
         sample_weight=optional(request.sample_weight, "sample_weight"),
+        frequency=optional(request.frequency, "frequency"),
         score=optional(request.score, "score"),
         covariates=several(covariates, "covariate"),
     )
 
 
 def _check_roles(roles: Roles, request: Request) -> None:
-    for role, used in (("outcome", roles.outcomes), ("sample_weight", [roles.sample_weight]), ("score", [roles.score])):
+    numbers = {role: [getattr(roles, role)] for role in ("sample_weight", "frequency", "score")}
+    for role, used in (("outcome", roles.outcomes), *numbers.items()):
         for column in used:
             if column and not column.is_number:
                 raise InputError(f"The {role} {column.name!r} is {column.type}. Use a numeric or boolean column.")
@@ -138,10 +144,12 @@ def _save_groups(engine: Engine, roles: Roles) -> tuple[int, bool]:
         return 1, False
     keys = ", ".join(f"by_{k}" for k in range(len(roles.by)))
     values = ", ".join(f"{column.sql} AS by_{k}" for k, column in enumerate(roles.by))
+    values += f", {roles.frequency.as_number if roles.frequency else 1} AS copies"
     engine.save_query(
         "groups",
         f"""SELECT CAST(row_number() OVER (ORDER BY {keys}) - 1 AS INTEGER) AS group_id, * FROM (
-            SELECT {keys}, count(*) AS n_rows FROM (SELECT {values} FROM {engine.table}) GROUP BY {keys}
+            SELECT {keys}, CAST(sum(copies) AS BIGINT) AS n_rows
+            FROM (SELECT {values} FROM {engine.table}) GROUP BY {keys}
             LIMIT {limits.MAX_GROUPS + 1})""",
     )
     has_null = " OR ".join(f"by_{k} IS NULL" for k in range(len(roles.by)))

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from duckipw import limits
 from duckipw.engines.base import Engine, in_block_sample
 from duckipw.errors import InputError
@@ -32,8 +34,11 @@ class Extent(NamedTuple):
 
 
 class Profiler:
-    def __init__(self, engine: Engine, rows: int, row_id: str | None) -> None:
-        self.engine, self.rows = engine, rows
+    def __init__(
+        self, engine: Engine, rows: int, row_id: str | None, frequency: Column | None = None, total: int = 0
+    ) -> None:
+        """`total` is the sum of the `frequency`."""
+        self.engine, self.rows, self.frequency, self.represented = engine, rows, frequency, total or rows
         self._extents: dict[str, Extent] = {}  # by covariate
         self.is_sampled, self.sampled = bool(row_id) and rows > 2 * SAMPLE_ROWS, engine.table
         if self.is_sampled:
@@ -120,12 +125,27 @@ class Profiler:
     def knots(self, value: str, count: int) -> list[float]:
         """`count` + 1 evenly spaced quantiles; of the distinct values, where ties would merge some."""
         shares = literal([k / count for k in range(count + 1)])
+        if self.frequency:
+            return self._counted_knots(value, count, self.frequency.as_number)
         for distinct in ("", "DISTINCT"):
             values = f"SELECT {distinct} {value} AS value FROM {self.sampled}"
             ((found,),) = self.engine.rows(f"SELECT quantile_cont(value, {shares}) FROM ({values})")
             if len(set(found or [])) > count:
                 break
         return sorted(set(found or []))
+
+    def _counted_knots(self, value: str, count: int, frequency: str) -> list[float]:
+        """Those of the repeated rows."""
+        found = self.engine.rows(
+            f"""SELECT * FROM (SELECT {value} AS value, sum({frequency}) AS n FROM {self.sampled} GROUP BY 1)
+            WHERE value IS NOT NULL AND n > 0 ORDER BY value"""
+        )
+        if not found:
+            return []
+        values, counts = np.array(found, float).T
+        shares, ends = np.linspace(0, 1, count + 1), counts.cumsum()
+        knots = np.interp(shares * (ends[-1] - 1), np.c_[ends - counts, ends - 1].ravel(), values.repeat(2))
+        return sorted(set((knots if len(set(knots)) > count else np.quantile(values, shares)).tolist()))
 
     def levels(self, name: str, value: str, text: Column | None = None) -> tuple[str | None, ...]:
         """In byte order, with the missing level last. `text` is the column, if only its type makes it a category."""
@@ -136,7 +156,7 @@ class Profiler:
         count = found[0][1]
         if text:
             refuse_dates_as_text(self.engine, text, [level for level, _ in found], self.rows)
-        if count > max(self.rows / 2, 20):
+        if count > max(self.represented / 2, 20):
             raise self._identifier(name, count, "if it holds numbers as text, cast it")
         if count > limits.MAX_LEVELS:
             raise InputError(
@@ -151,7 +171,7 @@ class Profiler:
             counts_rows, named = high - low + 1 == self.rows, IDENTIFIER_NAME.search(column.name)
             if self.rows >= 50 and column.is_stored and (counts_rows or named):
                 ((count,),) = self.aggregate([{"x": column.sql}], ["count(DISTINCT {x})"])
-                if count == self.rows or (named and count > self.rows / 2):
+                if count == self.represented or (named and count > self.represented / 2):
                     raise self._identifier(column.name, count, f"if it is a quantity, write it as {column.sql} * 1.0")
 
     def _identifier(self, name: str, count: int, otherwise: str) -> InputError:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError, row_count
-from duckipw.spec.columns import nan_as_null
+from duckipw.spec.columns import Column, nan_as_null
 from duckipw.spec.model import Model
 
 SMALLEST_SUPPLIED_SCORE = 1e-15
+LARGEST_COUNT = 2**53  # up to which a double counts exactly
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,23 @@ def check_values(engine: Engine, model: Model) -> None:
             raise InputError(f"{rule.subject} is {total}{causes}. {rule.remedy}")
     if weight and not weighted_rows:
         raise InputError(f"The sample_weight {weight.name!r} is 0 in every row. Name another column.")
+
+
+def count_represented(engine: Engine, frequency: Column | None) -> int:
+    """The sum of the counts, which must be whole in every row, with or without a treatment."""
+    if not frequency:
+        return 0
+    count, subject = frequency.as_number, f"The frequency {frequency.name!r}"
+    is_count = f"coalesce(isfinite({count}) AND {count} >= 0 AND {count} = floor({count}), false)"
+    ((bad, total),) = engine.rows(f"SELECT count_if(NOT {is_count}), sum({count}) FROM {engine.table}")
+    if bad:
+        raise InputError(
+            f"{subject} is NULL, negative or not a whole number in {row_count(bad)}. Correct them; weights that are "
+            "not counts go in sample_weight."
+        )
+    if not 0 < total <= LARGEST_COUNT:
+        raise InputError(f"{subject} sums to {total:g}, and must sum to between 1 and 2^53. Name another column.")
+    return int(total)
 
 
 def _rules(model: Model) -> Iterator[Rule]:

@@ -29,6 +29,7 @@ class Roles:
     sample_weight: Column | None
     score: Column | None
     covariates: tuple[Column, ...]  # the table's columns that the covariates read
+    frequency: Column | None = None
 
     @property
     def unit(self) -> tuple[Column, ...]:
@@ -38,7 +39,7 @@ class Roles:
     @property
     def inputs(self) -> list[Column]:
         """The columns whose change makes the fit stale."""
-        optional = [column for column in (self.sample_weight, self.score) if column]
+        optional = [column for column in (self.sample_weight, self.frequency, self.score) if column]
         columns = [self.treatment, *self.covariates, *self.by, *self.key, *self.cluster, *optional]
         return list({column.name: column for column in columns}.values())
 
@@ -55,6 +56,7 @@ class Model:
     groups: int = 1
     has_null_group: bool = False  # without one, the join to the groups is several times quicker
     clusters: int = 0
+    frequency_total: int = 0
     all_scored: bool = True
     table_name: str = ""
     canary: int | None = None  # see compile/fingerprints.py; None where the engine's hash never changes
@@ -120,7 +122,12 @@ class Model:
 
     @property
     def weight_sql(self) -> str:
-        return self.roles.sample_weight.as_number if self.roles.sample_weight else "1e0"
+        """A row's weight in a sum: its sampling weight, for each row that it stands for."""
+        return " * ".join(c.as_number for c in (self.roles.sample_weight, self.roles.frequency) if c) or "1e0"
+
+    @property
+    def represented_rows(self) -> int:
+        return self.frequency_total or self.arms.rows
 
     def unit_sql(self, row: str) -> str:
         """A hash of the independent unit."""

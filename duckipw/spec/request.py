@@ -33,6 +33,7 @@ class Request:
     key: tuple[str, ...] = ()
     cluster: tuple[str, ...] = ()
     sample_weight: str | None = None
+    frequency: str | None = None
     by: tuple[str, ...] = ()
     method: Any = "logit"
     estimand: str | None = None
@@ -87,7 +88,7 @@ class Request:
 def make_request(**given: Any) -> Request:
     for argument in ("covariates", "outcome", "categorical", "key", "cluster", "by"):
         given[argument] = _names(argument, given.get(argument))
-    for argument in ("treatment", "sample_weight", "score", "unit", "time", "name", "into"):
+    for argument in ("treatment", "sample_weight", "frequency", "score", "unit", "time", "name", "into"):
         value = given.get(argument)
         if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
             raise InputError(f"{argument} must be one name, as text; got {value!r}.")
@@ -174,6 +175,12 @@ def _check_combination(request: Request) -> None:
         (
             request.score is not None and method != "logit",
             "score supplies the scores and method fits them. Give one or the other.",
+        ),
+        (
+            request.frequency is not None
+            and (request.learned or not (request.outcome_model is None or request.parametric_outcomes)),
+            "frequency needs parametric models, because a learned one puts each row in a fold of its own. Use "
+            "method='logit' and outcome_model='linear', or repeat the rows.",
         ),
         (
             request.score is not None and request.censored,

@@ -2,6 +2,7 @@
 -- Reads weighted. Gives `name`, for each sample_id, population, cell_group, segment and arm: counts, sums of weights,
 -- and lists by dense term, the intercept first. plain_k sums base_weight x^k, and weighted_k sums w x^k, except that
 -- weighted_4 sums (w x^2)^2.
+{% from "parts.sql" import tally %}
 {% macro by_term(name, first, pattern, every=false) -%}
 [{{ first }}{% for term in dense_terms %}, {{ pattern | replace("{}", term) if every or term in continuous_terms else "0" }}{% endfor %}] AS {{ name }}
 {%- endmacro %}
@@ -10,35 +11,40 @@
 {% macro violates(a) %}(fitted_0 < least_probability OR fitted_{{ a }} < least_probability){% endmacro %}
 
 {% filter rows("audited") %}
-SELECT *, {{ MIN_EXPECTED_COUNTERPARTS }}e0 / {{ "group_size" if by else n_rows }} AS least_probability FROM weighted WHERE outcome_id = sample_id
+SELECT *, {{ MIN_EXPECTED_COUNTERPARTS }}e0 / {{ "group_size" if by else n_represented }} AS least_probability FROM weighted WHERE outcome_id = sample_id
 {% endfilter %}
 
 {% filter sums(name) %}
 SELECT sample_id, population, cell_group, segment, arm,
-    count(*) AS n_rows,
-    {{ "count(*)" if scored == "true" else "count_if(scored)" }} AS n_scored,
-    count_if(base_weight > 0{{ " AND observed = 1" if censored }}) AS n_used,
+    {{ tally() }} AS n_rows,
+    {{ tally(none if scored == "true" else "scored") }} AS n_scored,
+    {{ tally("base_weight > 0 AND observed = 1" if censored else "base_weight > 0") }} AS n_used,
     {{ "count(DISTINCT CASE WHEN base_weight > 0 THEN cluster END)" if clustered else "0" }} AS n_clusters,
-    {{ "count_if(" ~ is_clipped ~ ")" if clipped else "0" }} AS n_clipped,
-    {{ "sum(is_capped)" if capped else "0" }} AS n_capped,
+    {{ tally(is_clipped) if clipped else "0" }} AS n_clipped,
+    {{ tally("is_capped = 1") if capped else "0" }} AS n_capped,
     {% if censored %}
     -- Rows like which none has an outcome, and their share of the arm's weight before censoring weights.
-    count_if(base_weight > 0 AND p_observed < least_probability) AS n_unfollowed,
+    {{ tally("base_weight > 0 AND p_observed < least_probability") }} AS n_unfollowed,
     sum(CASE WHEN p_observed < least_probability THEN base_weight * h / p_own ELSE 0 END)
         / nullif(sum(base_weight * h / p_own), 0) AS unfollowed_share,
     {% else %}
     0 AS n_unfollowed, 0e0 AS unfollowed_share,
     {% endif %}
-    [{% for a in arms[1:] %}count_if{{ violates(a) }}{{ ", " if not loop.last }}{% endfor %}] AS n_violating,
+    [{% for a in arms[1:] %}{{ tally(violates(a)) }}{{ ", " if not loop.last }}{% endfor %}] AS n_violating,
     [{% for a in arms[1:] %}sum(CASE WHEN {{ violates(a) }} THEN target ELSE 0 END){{ ", " if not loop.last }}{% endfor %}] AS target_violating,
     sum(target) AS target_sum,
-    sum(base_weight * base_weight) AS plain_squares, sum(w * w) AS weighted_squares, sum(base_weight * w) AS products,
-    max(base_weight) AS plain_largest, max(w) AS weighted_largest, max(base_weight + w) AS both_largest,
+    sum(base_weight * base_weight{{ per_copy }}) AS plain_squares, sum(w * w{{ per_copy }}) AS weighted_squares,
+    sum(base_weight * w{{ per_copy }}) AS products, max(base_weight{{ per_copy }}) AS plain_largest,
+    max(w{{ per_copy }}) AS weighted_largest, max((base_weight + w){{ per_copy }}) AS both_largest,
+    {% if own_shapes %}
+    {{ by_term("plain_3", "0", "sum(" ~ plain ~ "{} * {} * {})") }},
+    {{ by_term("plain_4", "0", "sum(" ~ plain ~ "{} * {} * {} * {})") }},
+    {% endif %}
     {{ by_term("plain_1", "sum(base_weight)", "sum(" ~ plain ~ "{})", every=true) }},
     {{ by_term("plain_2", "0", "sum(" ~ plain ~ "{} * {})") }},
     {{ by_term("weighted_1", "coalesce(sum(w), 0)", "sum(w * {})", every=true) }},
     {{ by_term("weighted_2", "0", "sum(w * {} * {})") }},
-    {{ by_term("weighted_4", "0", "sum(w * {} * {} * (w * {} * {}))") }}
+    {{ by_term("weighted_4", "0", "sum(w * {} * {} * (w * {} * {})" ~ per_copy ~ ")") }}
 FROM audited
 GROUP BY ALL
 {% endfilter %}

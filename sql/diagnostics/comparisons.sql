@@ -17,7 +17,7 @@ SELECT arms.sample_id, arms.population, arms.cell_group, arms.segment, arms.arm,
     {{ side }}_total - coalesce(arms.{{ side }}_1[missing_term + 1], 0) AS {{ side }}_present,
     {% endif %}
     {% endfor %}
-    {% for name in ["plain_1", "plain_2", "weighted_1", "weighted_2", "weighted_4"] %}
+    {% for name in ["plain_1", "plain_2", "weighted_1", "weighted_2", "weighted_4"] + (["plain_3", "plain_4"] if own_shapes else []) %}
     coalesce(arms.{{ name }}[terms.term + 1], {{ "long." ~ name ~ ", " if long }}0) AS {{ name }}{{ "," if not loop.last }}
     {% endfor %}
 FROM arm_sums AS arms CROSS JOIN terms
@@ -26,6 +26,23 @@ LEFT JOIN long_sums AS long ON long.term = terms.term AND {{ same("long", "arms"
 {% endif %}
 WHERE arms.arm >= 0
 {% endfilter %}
+
+-- A group's kurtosis is that of its own rows, and its fourth powers are scaled to lie about its own mean.
+{% if own_shapes %}
+{% filter step("own_term_sums") %}
+SELECT * REPLACE (round(greatest(m_4 / nullif(m_2 * m_2, 0), 1.5), 3) AS kurtosis,
+    weighted_4 * coalesce(greatest(m_4, 0) / nullif(raw_4, 0), 1) AS weighted_4)
+FROM (
+    SELECT *, raw_2 - pow(raw_1, 2) AS m_2, raw_4 - 4 * raw_1 * raw_3 + 6 * pow(raw_1, 2) * raw_2 - 3 * pow(raw_1, 4) AS m_4
+    FROM (
+        SELECT *{% for k in range(1, 5) %}, sum(plain_{{ k }}) OVER cell / nullif(sum(plain_present) OVER cell, 0) AS raw_{{ k }}{% endfor %}
+
+        FROM term_sums
+        WINDOW cell AS (PARTITION BY sample_id, population, cell_group, segment, term)
+    )
+)
+{% endfilter %}
+{% endif %}
 
 {% filter sums("moments") %}
 SELECT *,
@@ -39,7 +56,7 @@ SELECT *,
     {% endfor %}
     variance_after * weighted_squares / nullif(pow(weighted_total, 2), 0) AS mean_noise,
     weighted_4 / nullif(pow(weighted_total, 2), 0) AS square_noise
-FROM term_sums
+FROM {{ "own_term_sums" if own_shapes else "term_sums" }}
 {% endfilter %}
 
 {% filter step("term_pairs") %}

@@ -19,7 +19,9 @@ SELECT * EXCLUDE (mixed, ones, odds) REPLACE (
     list_transform(plain_1, lambda plain, j: ones * plain + odds * weighted_1[j]) AS weighted_1,
     list_transform(plain_2, lambda plain, j: ones * plain + odds * weighted_2[j]) AS weighted_2,
     -- This only sizes an allowance for noise, so the ones' part comes from the kurtosis, and the two add as a bound.
-    list_transform(plain_2, lambda plain, j: pow(ones * sqrt(plain_squares * {{ kurtoses }}[j]) * plain / nullif(plain_1[1], 0)
+    list_transform(plain_2, lambda plain, j: pow(ones * sqrt(plain_squares *
+        {%+ if own_shapes %}plain_4[j] / nullif(plain_1[1], 0)){% else %}{{ kurtoses }}[j]) * plain / nullif(plain_1[1], 0){% endif %}
+
         + odds * sqrt(weighted_4[j]), 2)) AS weighted_4
 )
 FROM odds_sums JOIN {{ mixtures }} USING (arm)

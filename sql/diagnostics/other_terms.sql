@@ -2,7 +2,7 @@
 -- Reads audited, with the lists other_numbers and other_texts, and covariate_names. Gives terms and long_values, as
 -- terms.sql does.
 {% filter rows("other_values") %}
-SELECT sample_id, population, cell_group, segment, arm, base_weight, w, position, covariate,
+SELECT sample_id, population, cell_group, segment, arm, base_weight, w,{{ " frequency," if counted }} position, covariate,
     nullif(other_numbers[position], CAST('nan' AS DOUBLE)) AS number,
     CASE WHEN number IS NULL THEN coalesce(other_texts[position], '(missing)') END AS level,
     coalesce(number, 1) AS value
@@ -46,7 +46,7 @@ SELECT * FROM other_terms WHERE shown
 {% endfilter %}
 
 {% filter rows("long_values") %}
-SELECT sample_id, population, cell_group, segment, arm, base_weight, w, term, value - centre AS x, value, kind, high
+SELECT sample_id, population, cell_group, segment, arm, base_weight, w,{{ " frequency," if counted }} term, value - centre AS x, value, kind, high
 FROM other_values
 JOIN other_terms ON other_terms.position = other_values.position AND other_terms.level IS NOT DISTINCT FROM other_values.level
 {% endfilter %}

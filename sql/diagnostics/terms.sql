@@ -1,7 +1,7 @@
 -- The model's terms, to be compared between the arms. Pooled groups must be balanced like the levels of a category.
 -- Reads audited. Gives terms, and for those that are not dense, long_values: a row for each term that a row has, with x.
 {% from "parts.sql" import by_level %}
-{% set kept = "sample_id, population, cell_group, segment, arm, base_weight, w" %}
+{% set kept = "sample_id, population, cell_group, segment, arm, base_weight, w" ~ (", frequency" if counted else "") %}
 
 {% filter step("terms") %}
 SELECT * FROM {{ stored("terms") }} WHERE shown = 1

@@ -12,15 +12,15 @@
 --   carrying_units                       (sum of squares)^2 / (sum of fourth powers) of the contrast's influence
 {% from "parts.sql" import constant, in_contrasts %}
 {% from "inference/term_sums.sql" import term_sums %}
-{% macro fourth(x) %}{{ x }} * {{ x }} * ({{ x }} * {{ x }}){% endmacro %}
+{% macro fourth(x) %}{{ x }} * {{ x }} * ({{ x }} * {{ x }}){{ " / pow(frequency, 3)" if counted }}{% endmacro %}
 {% macro of(side, value) %}sum(CASE estimate_arm WHEN 0 THEN {{ "0 ELSE " ~ value if side else value ~ " ELSE 0" }} END){% endmacro %}
 
 -- Two arms' estimates have rows in common only where each row is predicted under both.
 {% set moments %}
-sum(phi) AS rounding, sum(phi * phi) AS squares, sum({{ fourth("phi") }}) AS fourths,
+sum(phi) AS rounding, sum(phi * phi{{ per_copy }}) AS squares, sum({{ fourth("phi") }}) AS fourths,
     {%- if shares_rows %}
 
-    sum(phi * phi_control) AS products, sum({{ fourth("(phi - phi_control)") }} - {{ fourth("phi_control") }}) AS contrast_fourths
+    sum(phi * phi_control{{ per_copy }}) AS products, sum({{ fourth("(phi - phi_control)") }} - {{ fourth("phi_control") }}) AS contrast_fourths
     {%- else %} 0 AS products{% endif %}
 {%- endset %}
 

@@ -1,9 +1,12 @@
 -- ipw_influence: about how much higher the difference in means is with a row than without it.
 -- Reads unit_influence, whose units are rows, and weighted. Gives influential.
 {% filter sums("most_influential") %}
-SELECT cell_id, contrast, unit AS row_id, own_treated + rest_treated - own_control - rest_control AS ipw_influence,
+SELECT cell_id, contrast, unit AS row_id, (own_treated + rest_treated - own_control - rest_control){{ per_copy }} AS ipw_influence,
     row_number() OVER (PARTITION BY cell_id, contrast ORDER BY abs(ipw_influence) DESC) AS ipw_rank
 FROM unit_influence CROSS JOIN arguments
+{% if counted %}
+JOIN (SELECT row_id AS unit, frequency FROM units WHERE outcome_id = 1) USING (unit)
+{% endif %}
 QUALIFY ipw_rank <= top
 {% endfilter %}
 

@@ -9,7 +9,7 @@
 {% set y, per = "_ipw_asked_raw_y", "_ipw_asked_raw_per" %}
 {% macro filled(value) %}coalesce(nullif({{ value }}, CAST('nan' AS DOUBLE)), 0){% endmacro %}
 
-{% filter rows("units") %}
+{% filter rows("counted_units" if counted else "units") %}
 SELECT COLUMNS('^_ipw_asked_(.+)') AS "\1", {{ "_ipw_group" if by else "0" }} AS group_id, {{ arm }} AS arm,
     {{ scored }} AS scored, {{ sampling_weight }} AS sampling_weight,{{ " _ipw_rows AS group_size," if by }}
     {% if missing == "drop" %}

@@ -3,11 +3,11 @@
 {% filter step("caps") %}
 SELECT group_id, population, weight AS cap
 FROM (
-    SELECT group_id, population, h / p_own AS weight,
-        row_number() OVER (PARTITION BY group_id, population ORDER BY h / p_own ASC) AS place,
-        count(*) OVER (PARTITION BY group_id, population) * {{ cap }} AS wanted
+    SELECT group_id, population, h / p_own AS weight, {{ "frequency" if counted else 1 }} AS copies,
+        sum(copies) OVER (PARTITION BY group_id, population ORDER BY h / p_own ASC ROWS UNBOUNDED PRECEDING) AS place,
+        sum(copies) OVER (PARTITION BY group_id, population) * {{ cap }} AS wanted
     FROM weighted
     WHERE scored AND arm <> focal
 )
-WHERE place = greatest(1, round_even(round(wanted, 6), 0))
+WHERE greatest(1, round_even(round(wanted, 6), 0)) BETWEEN place - copies + 1 AND place
 {% endfilter %}

@@ -20,6 +20,6 @@ phi_weight * ({{ of_h }} - ({% call(own, _) pick("arm", d) %}{{ own }}{% endcall
 {% filter rows("derivatives") %}
 SELECT *, {{ constant("slot", slots) }}{% call(block, _) pick("slot", blocks) %}{{ block.id }}{% endcall %} AS block,
     {%+ call(block, _) pick("slot", blocks) %}{{ through_the_score(block.log_slopes) if block.log_slopes else block.slope }}{% endcall %} AS slope,
-    sampling_weight * ({% call(block, _) pick("slot", blocks) %}{{ block.residual }}{% endcall %}) AS residual, phi * residual AS phi_s
+    sampling_weight * ({% call(block, _) pick("slot", blocks) %}{{ block.residual }}{% endcall %}) AS residual, phi * residual{{ per_copy }} AS phi_s
 FROM influence{{ crossed("slot", slots) }}
 {% endfilter %}

@@ -26,7 +26,7 @@ from duckipw.spec.records import record_of
 from duckipw.spec.request import Request, stored_request
 
 METHODS = ("logit", *BALANCING)
-UNSUPPORTED = ("score", "trim", "clip", "cap", "outcome_model")
+UNSUPPORTED = ("frequency", "score", "trim", "clip", "cap", "outcome_model")
 ONE_FIT = "name is not available on Spark, where a table has one fit. Pass another into for a second."
 
 
