@@ -44,13 +44,15 @@ def fit(
     seed: int = 0,
     name: str | None = None,
     into: str | None = None,
+    where: str | None = None,
+    write_scores: bool | None = None,
     progress: Progress | None = None,
 ) -> Fit:
     """Fit the propensity model, write `ipw_score`, store the model and install the macros, in one transaction.
 
     Args:
         database: a DuckDB connection, the path of a database file, or a SparkSession.
-        table: as SQL would name it; with `into`, also a view or a Parquet file.
+        table: a table or a view as SQL would name it, a SELECT, or a Parquet file or pattern.
         treatment: the column that says which arm a row is in.
         covariates: columns, SQL expressions, `spline(x)` or `interact(a, b)`.
         outcome: the macros' default outcomes.
@@ -74,7 +76,10 @@ def fit(
         unit, time: the columns that say whose row it is and for which period, in a design that follows units.
         seed: for the folds of learned models.
         name: keep this fit beside the table's others.
-        into: copy the rows to this new table, and fit that.
+        into: copy the rows to this new table, and fit that. With `write_scores=False`, it names a view.
+        where: a SQL condition: fit only these rows.
+        write_scores: False leaves the table as it is, and computes scores from the coefficients. That is the default
+            for anything but a DuckDB table.
         progress: called with the stage, the rows done and the rows in all (0 if unknown).
     """
     given = {k: v for k, v in locals().items() if k not in ("database", "table", "progress")}

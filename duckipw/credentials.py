@@ -32,6 +32,9 @@ def safe_source(source: str) -> str:
     call = CALL.fullmatch(source)
     if call and (not FILE_READER.fullmatch(call[1]) or SECRET.search(source)):
         return f"{call[1]}({HIDDEN})"
+    for function in re.findall(r"(\w+_scan\w*)\s*\(", source, re.IGNORECASE):  # within a SELECT
+        if HIDDEN not in source and not FILE_READER.fullmatch(function):
+            return f"a query on {function}({HIDDEN})"
     return redacted(source)
 
 

@@ -40,6 +40,11 @@ def literal(value: object) -> str:
     return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in quoted else quoted
 
 
+def where_clause(condition: str | None) -> str:
+    """The line ends, in case the condition ends in a comment."""
+    return f" WHERE ({condition}\n)" if condition else ""
+
+
 def path_literal(path: "Path") -> str:
     """A path that DuckDB takes for neither a pattern nor a URL."""
     return literal(glob.escape(str(path.absolute())))

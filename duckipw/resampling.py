@@ -18,7 +18,7 @@ from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError
 from duckipw.frame.bind import read_roles
 from duckipw.methods import METHODS, OUTCOME_MODELS
-from duckipw.quoting import identifier, literal
+from duckipw.quoting import identifier, literal, where_clause
 from duckipw.results import Fit
 from duckipw.spec import columns
 from duckipw.spec.request import make_request
@@ -52,6 +52,7 @@ def refit_bootstrap(
         # The macro checks the arguments and that the fit is fresh, and says which rows the answer has.
         asked = {"estimand": estimand, "replicates": replicates, "seed": seed, **calling}
         answer, engine = fit.query("bootstrap", **asked), DuckEngine(fit.connection(), fit.stored.table)
+        engine.table = f"(FROM {engine.table}{where_clause(request.get('where'))})"
         rows = _check_size(engine, replicates)
         copy_rows(answer, scratch, "answer")
         _copy_units(fit, engine, scratch, calling)
@@ -120,6 +121,7 @@ def _refit(scratch: duckdb.DuckDBPyConnection, fit: Fit, macro: str, calling: Ma
     """Fit the resampled rows, and give the query for their effects."""
     # Only the estimates are read, so the units no longer matter.
     fitting: dict[str, Any] = {**fit.request, "key": None, "cluster": None, "name": None, "into": None}
+    fitting |= {"where": None, "write_scores": None}
     fitting["by"] = [REPLICATE, *fitting["by"]]
     refitted = api.fit(scratch, "resampled", **fitting)
     if not calling.get("across_groups"):

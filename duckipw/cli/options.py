@@ -1,6 +1,6 @@
 """The flags that stand for the arguments of duckipw.fit, of the file reader and of the macros."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -75,7 +75,9 @@ FIT_OPTIONS: Options = {
     "time": one("COLUMN", "the row's period in such a design: a number or a date"),
     "seed": one("N", "for whatever is drawn at random", type=int),
     "name": one("NAME", "keep this fit beside the table's others"),
-    "into": one("TABLE", "copy the rows to this new table, and fit that"),
+    "into": one("TABLE", "copy the rows to this new table, and fit that; with --no-write-scores, a view"),
+    "where": one("CONDITION", "fit only these rows"),
+    "write_scores": {"action": BooleanOptionalAction, "help": "add the column ipw_score; default: to a DuckDB table"},
 }
 
 SELECT_OPTIONS: Options = {

@@ -8,11 +8,12 @@ from duckipw import limits
 from duckipw.compile import fingerprints
 from duckipw.designs import study_of
 from duckipw.formula import Sql, Value, call, choose, text
-from duckipw.quoting import literal
+from duckipw.quoting import literal, where_clause
 from duckipw.spec.columns import nan_as_null
 from duckipw.spec.dialect import Dialect
 from duckipw.spec.model import Model, level_term_sql
 from duckipw.spec.nuisance import OutcomeModel
+from duckipw.spec.scoring import with_scores
 
 DENSE_LEVELS = 6  # up to here, a category's levels are summed as 0/1 columns, which saves a scan
 CERTAIN_COUNT = 12  # Poisson(1) passes this once in 10^10 draws
@@ -29,7 +30,10 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         **fingerprints.facts_of(model, dialect),
         "table": table,
         "stored": stored,
-        "row_id": model.row_id or "row_number() OVER ()",
+        "where": where_clause(request.where),
+        "with_scores": lambda rows: with_scores(rows, model.scores, model.token, stored),
+        # A view may give its rows in another order at each scan. Rows that tie here are the same in every column.
+        "row_id": model.row_id or "row_number() OVER (ORDER BY hash(*COLUMNS(*)) ASC)",
         "n_rows": model.arms.rows,
         "n_represented": model.represented_rows,
         "counted": bool(roles.frequency),

@@ -15,7 +15,8 @@ CANARY = "hash(hash(-2.5e0, -7::BIGINT, NULL, 'short'::BLOB, 'a text too long to
 
 def facts_of(model: Model, dialect: Dialect) -> dict[str, Any]:
     request = model.request
-    written = [Column(model.written(stem), model.read(stem), "DOUBLE", ()) for stem in model.owned_stems]
+    stored = [] if model.scores else model.owned_stems  # computed ones follow from the rest
+    written = [Column(model.written(stem), model.read(stem), "DOUBLE", ()) for stem in stored]
     outcomes = model.modelled_outcomes or model.roles.outcomes[: request.censored]
     return {
         "fit_label": literal(f"The fit on {model.table_name}" + (f" named {request.name}" if request.name else "")),
@@ -54,7 +55,9 @@ def _row_sum(model: Model, dialect: Dialect) -> str:
     design, roles = model.design, model.roles
     parts = [(design.terms[j].sql, design.terms[j].spread) for j in design.numeric]
     parts += [(level_term_sql(category, dialect), 3.0) for category in design.categories]
-    others = [model.arms.sql, f"coalesce({model.read('score')}, 2)"]
+    others = [model.arms.sql]
+    if not model.scores or roles.score:
+        others.append(f"coalesce({roles.score.as_number if model.scores and roles.score else model.read('score')}, 2)")
     others += [nuisance.response for nuisance in model.nuisances if nuisance.factor != 1]
     others += [f"sqrt(abs(coalesce({model.weight_sql}, 0)))"] * bool(roles.sample_weight or roles.frequency)
     others += ["sqrt(_ipw_group)"] * bool(roles.by)

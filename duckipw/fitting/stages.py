@@ -37,6 +37,8 @@ def complete(engine: Engine, model: Model, earlier: Model | None, progress: Prog
         model = comparable
         engine.save_steps("fingerprints", _audits(engine, model).fingerprints())
         kept = reuse.unchanged_groups(engine, model, earlier)
+    if model.scores:  # first, so that a file which changes during the fit leaves it stale
+        engine.save_steps("fingerprints", _audits(engine, model).fingerprints())
     groups = [group for group in range(model.groups) if group not in kept]
     save_model(engine, model, estimate(engine, model, groups, progress))
     if earlier and kept:
@@ -47,7 +49,8 @@ def complete(engine: Engine, model: Model, earlier: Model | None, progress: Prog
     model = engine.settle(replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim)))
     audits = _audits(engine, model)
     for name, steps in audits.queries().items():
-        engine.save_steps(name, steps)
+        if not (model.scores and name == "fingerprints"):
+            engine.save_steps(name, steps)
     digests = [name for name in engine.columns(f"FROM {engine.side('fingerprints')}") if name != "group_id"]
     (totals,) = engine.rows(
         f"SELECT {', '.join(f'sum({name})' for name in digests)} FROM {engine.side('fingerprints')}"

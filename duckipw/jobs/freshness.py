@@ -4,11 +4,11 @@ import warnings
 from dataclasses import dataclass
 
 from duckipw import credentials, inventory
-from duckipw.engines.duckdb import copies, sources
+from duckipw.engines.duckdb import copies, sources, views
 from duckipw.engines.duckdb.catalog import find_table
 from duckipw.engines.duckdb.connections import translated
 from duckipw.engines.duckdb.results import DuckFit
-from duckipw.errors import InputError, StaleError
+from duckipw.errors import InputError, IpwError, StaleError
 from duckipw.results import Fit
 
 
@@ -20,13 +20,30 @@ class Problem:
 
 def problem(fit: Fit, source: str | None = None) -> Problem | None:
     """`source` is what a copy is meant to follow; by default the stored one, with a warning if it cannot be seen."""
-    return _with_table(fit) or _with_format(fit) or with_rows(fit) or _with_source(fit, source)
+    return (
+        _with_table(fit) or _with_view(fit, source) or _with_format(fit) or with_rows(fit) or _with_source(fit, source)
+    )
 
 
 def _with_table(fit: Fit) -> Problem | None:
     if isinstance(fit, DuckFit) and not find_table(fit.connection(), fit.stored.table.sql):
         message = f"The table {fit.table} was dropped or renamed. Make it again, or remove its fit with duckipw.drop."
         return Problem("the table is gone", InputError(message))
+    return None
+
+
+def _with_view(fit: Fit, source: str | None) -> Problem | None:
+    if not (isinstance(fit, DuckFit) and fit.stored.record.get("view")):
+        return None
+    con, shown = fit.connection(), fit.stored.record["view"]
+    if source and fit.request["into"] and not views.follows(con, fit.stored, source):
+        return Problem("the source changed", StaleError(f"The fit on {fit.table} is of {shown}. Refit."))
+    try:
+        with translated():
+            con.execute(f"FROM {fit.stored.table.sql} LIMIT 0").fetchall()
+    except IpwError as error:
+        message = f"Could not see {shown}, the source of {fit.table}. Attach or restore it. {error}"
+        return Problem("the source cannot be seen", InputError(message))
     return None
 
 
@@ -55,7 +72,7 @@ def with_rows(fit: Fit) -> Problem | None:
 
 def _with_source(fit: Fit, source: str | None) -> Problem | None:
     """The macros see only the table that `into` made, and not where its rows came from."""
-    if not (isinstance(fit, DuckFit) and fit.request["into"]):
+    if not (isinstance(fit, DuckFit) and fit.request["into"]) or fit.stored.record.get("view"):
         return None
     con, stored = fit.connection(), fit.stored
     if not (source or stored.record["copied"]):  # the user has made the table anew

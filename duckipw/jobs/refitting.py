@@ -70,7 +70,7 @@ class _Refitting:
     def refit_table(self, fits: list[StoredFit]) -> None:
         found = find_table(self.con, fits[0].table.sql)
         fits = [replace(fit, table=found or fit.table) for fit in fits]
-        maker = next((fit for fit in fits if fit.record["request"]["into"]), None)
+        maker = next((fit for fit in fits if fit.record["request"]["into"] and not fit.record.get("view")), None)
         if maker:
             others = [fit for fit in fits if fit is not maker]
             with self._attempt(maker):
@@ -127,7 +127,7 @@ class _Refitting:
             return made
 
     def _in_place(self, fit: StoredFit, found: TableName | None) -> StoredFit:
-        if not found or found.is_view:
+        if not found:
             raise InputError("Its table was dropped or renamed. Make it again, or remove the fit with duckipw.drop.")
         if _has_estimator_object(fit) and freshness.with_rows(DuckFit(self.con, fit)):
             raise _needs_object("The table has changed, and the fit")

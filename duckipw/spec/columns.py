@@ -133,3 +133,14 @@ def columns_read(types: Mapping[str, str], expression: str) -> tuple[str, ...]:
             f"({zoned[0]} AT TIME ZONE 'UTC'), or another zone, for {zoned[0]}."
         )
     return reads
+
+
+def check_condition(types: Mapping[str, str], where: str) -> None:
+    """It must choose the same rows for every reader, and go on doing so once the scores are written."""
+    try:
+        reads = columns_read(types, where)
+    except InputError as error:
+        raise InputError(re.sub(r"^The \w+", "In where,", str(error))) from None
+    for name in reads:
+        if name.lower().startswith("ipw_"):
+            raise InputError(f"where reads {name!r}, which a fit may rewrite. To choose rows by score, use trim.")

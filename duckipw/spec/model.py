@@ -15,6 +15,7 @@ from duckipw.spec.dialect import Dialect
 from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS, populations
 from duckipw.spec.nuisance import Nuisance, OutcomeModel, Propensity
 from duckipw.spec.request import Request
+from duckipw.spec.scoring import Scoring
 
 PROPENSITY = 0  # a nuisance model's id is its place in the list
 
@@ -61,8 +62,8 @@ class Model:
     table_name: str = ""
     canary: int | None = None  # see compile/fingerprints.py; None where the engine's hash never changes
     fingerprint: Mapping[str, float] = field(default_factory=dict)
-    scores: Mapping[str, str] = field(default_factory=dict)  # as SQL, by stem: those that are not stored columns
     details: Mapping[str, Any] = field(default_factory=dict)  # a design's own, as JSON holds them
+    scores: tuple[Scoring, ...] = ()  # how the predictions are computed, if they are not stored columns
 
     @property
     def propensity(self) -> Propensity:
@@ -118,7 +119,7 @@ class Model:
 
     def read(self, stem: str) -> str:
         """A prediction, as SQL over the user's table."""
-        return self.scores.get(stem) or identifier(self.written(stem))
+        return identifier(self.written(stem))
 
     @property
     def weight_sql(self) -> str:

@@ -10,6 +10,7 @@ from duckipw.spec.design import Arms, Category, Design, Term
 from duckipw.spec.model import Model, Roles
 from duckipw.spec.nuisance import Nuisance
 from duckipw.spec.request import Request, stored_request
+from duckipw.spec.scoring import Scoring
 from duckipw.version import RELEASE
 
 
@@ -23,7 +24,7 @@ def record_of(model: Model) -> dict[str, Any]:
 
 
 def model_of(record: Mapping[str, Any]) -> Model:
-    bases: list[type] = [Model, Roles, Column, Arms, Design, Category, Term, Nuisance, Method]
+    bases: list[type] = [Model, Roles, Column, Arms, Design, Category, Term, Nuisance, Method, Scoring]
     classes = {kind.__name__: kind for base in bases for kind in _family(base)}
 
     def restored(value: Any) -> Any:

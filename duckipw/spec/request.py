@@ -49,6 +49,8 @@ class Request:
     seed: int = 0
     name: str | None = None
     into: str | None = None
+    where: str | None = None
+    write_scores: bool | None = None
 
     @property
     def parametric(self) -> bool:
@@ -155,6 +157,14 @@ def _score_range(argument: str, value: Any) -> tuple[float, float] | None:
 def _check_combination(request: Request) -> None:
     method, cap = request.method, request.cap
     refusals = [
+        (
+            request.where is not None and not (isinstance(request.where, str) and request.where.strip()),
+            f"where must be a SQL condition, as text; got {request.where!r}.",
+        ),
+        (
+            not isinstance(request.write_scores, bool | None),
+            f"write_scores must be true or false; got {request.write_scores!r}.",
+        ),
         (
             cap is not None and not (isinstance(cap, float) and 0.5 <= cap < 1),
             f"cap is a quantile of the weights from 0.5 to below 1, such as 0.99; got {cap!r}.",

@@ -1,9 +1,13 @@
 -- The user's table. A fitted column that it has lost comes back as NULL, for the guard to find.
 -- Gives source: the table's columns and, where single rows must be told apart, _ipw_asked_row_id.
-{% filter rows("source") %}
-SELECT *{% if numbered %}, {{ row_id }} AS _ipw_asked_row_id{% endif %} FROM {{ table }}
+-- Where the fit wrote no scores, with_scores adds them, as expressions of the coefficients.
+{% set table_rows %}
+SELECT *{% if numbered %}, {{ row_id }} AS _ipw_asked_row_id{% endif %} FROM {{ table }}{{ where }}
 UNION ALL BY NAME
 SELECT {{ stand_ins | commas }} WHERE false
+{%- endset %}
+{% filter rows("source") %}
+{{ with_scores(table_rows) }}
 {% endfilter %}
 
 -- Gives grouped: the same rows, with the number and the size of their group.

@@ -229,8 +229,6 @@ def test_into_copies_a_source_that_cannot_take_a_column(con, on_disk, tmp_path, 
     con.table("wh.t").write_parquet(str(parquet))
     source = {"view": "v", "parquet": parquet, "frame": "frame", "read-only": "wh.t"}[kind]
     before = contents(con)
-    with pytest.raises(duckipw.IpwError, match="into"):
-        fit(con, table=source)
     fit(con, table=source, into="scored")
     assert estimate(con, "ipw_att('scored')") == ATT
     duckipw.drop(con, "scored")

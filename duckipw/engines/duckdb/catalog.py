@@ -11,6 +11,7 @@ SCHEMA = "_ipw"
 SIGNATURE = "duckipw fit"  # in every macro that we made, and so in none of the user's
 DATABASE_DIGITS = 8  # a fit's token has this many that name its database, and as many of its own
 COLUMN_MARK = "Written by duckipw. A refit replaces it and duckipw drop removes it."
+VIEW_MARK = "Made by duckipw. duckipw drop removes it."
 COPY_MARK = "Copied by duckipw. A refit with into replaces it and duckipw drop removes it."
 
 

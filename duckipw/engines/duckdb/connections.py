@@ -42,7 +42,7 @@ def open_database(path: Any, read_only: bool = False) -> duckdb.DuckDBPyConnecti
             con.close()
             raise InputError(
                 f"{os.fspath(path)!r} is a data file, not a DuckDB database. Run duckipw analyze on it, or pass it "
-                "as the table, with into."
+                "as the table."
             )
         return con
 
@@ -64,6 +64,11 @@ def open_for_reading(path: Any) -> duckdb.DuckDBPyConnection:
         return open_database(path)
     except StorageError:
         return open_database(path, read_only=True)
+
+
+def can_keep_fits(con: duckdb.DuckDBPyConnection, catalog: str) -> bool:
+    listed = f"FROM duckdb_databases() WHERE database_name = {literal(catalog)}"
+    return catalog != "temp" and bool(con.execute(f"{listed} AND lower(type) = 'duckdb' AND NOT readonly").fetchall())
 
 
 def check_writable(con: duckdb.DuckDBPyConnection, catalog: str) -> None:

@@ -8,7 +8,7 @@ import duckdb
 
 from duckipw import credentials
 from duckipw.engines.copying import Copy
-from duckipw.engines.duckdb import digests, ownership, sources
+from duckipw.engines.duckdb import digests, ownership, sources, views
 from duckipw.engines.duckdb.catalog import COLUMN_MARK, COPY_MARK, TableName, candidate_places, find_table
 from duckipw.engines.duckdb.registry import StoredFit
 from duckipw.engines.duckdb.results import DuckFit
@@ -21,7 +21,7 @@ NO_COPY: dict[str, Any] = {"copied": [], "copy": None}
 def destination(con: duckdb.DuckDBPyConnection, into: str) -> TableName:
     places = [place for place in candidate_places(con, into) if place.catalog != "temp"]
     found = find_table(con, into)
-    if found and (found.is_view or found.catalog == "temp"):
+    if found and ((found.is_view and not views.is_ours(con, found)) or found.catalog == "temp"):
         raise InputError(f"into={into!r} names a view or a temporary table. Choose a new name.")
     if not found and not places:
         raise InputError(f"into={into!r} names a schema or database that does not exist. Create it first.")
@@ -165,4 +165,4 @@ class DuckCopy(Copy):
         )
 
     def _rows_of(self, source: str) -> str:
-        return sources.query(self.con, source, self.table)
+        return sources.query(self.con, source, self.table, self.fit.record["request"].get("where"))

@@ -14,7 +14,7 @@ from duckipw.engines.base import Columns, Result
 from duckipw.engines.duckdb import alterations
 from duckipw.engines.duckdb.arrow import as_array, save_table
 from duckipw.engines.duckdb.catalog import DATABASE_DIGITS, TableName, side_table
-from duckipw.quoting import identifier, literal
+from duckipw.quoting import identifier, literal, where_clause
 from duckipw.spec.dialect import Dialect
 from duckipw.spec.model import Model
 
@@ -24,8 +24,12 @@ BATCH_ROWS = 16_384
 class DuckDialect:
     hash_may_change = True
 
+    def __init__(self, has_row_id: bool | None = None) -> None:
+        self.has_row_id = has_row_id  # None for a table, which has one unless a column hides it
+
     def row_id(self, columns: Sequence[str]) -> str | None:
-        return None if "rowid" in map(str.lower, columns) else "rowid"
+        has_row_id = "rowid" not in map(str.lower, columns) if self.has_row_id is None else self.has_row_id
+        return "rowid" if has_row_id else None
 
     def level_index(self, value: str, levels: Sequence[str]) -> str:
         if any("\0" in level for level in levels) or not levels:  # not to be had in an ENUM
@@ -41,9 +45,21 @@ class DuckEngine:
         self.con, self.name, self.table = con, name, name.sql
         fresh = secrets.token_hex(DATABASE_DIGITS)
         self.token = (other_token or fresh)[:DATABASE_DIGITS] + fresh[DATABASE_DIGITS:]
-        self.dialect: Dialect = DuckDialect()
+        self.dialect: Dialect = DuckDialect(False if name.is_view else None)
+        self.where: str | None = None
         self.alterations = alterations.Alterations()  # put off until the first write, so that a refusal changes nothing
         self.has_written = False  # to anything but new side tables
+
+    def restrict(self, where: str) -> None:
+        """Read and write only the rows that meet this condition."""
+        has_row_id = bool(self.dialect.row_id(list(self.columns(f"FROM {self.name.sql}"))))
+        self.table, self.where = f"({self.selected(where)})", where
+        self.dialect = DuckDialect(has_row_id)
+
+    def selected(self, where: str | None) -> str:
+        """A subquery has no rowid unless it is listed."""
+        listed = ", rowid AS rowid" * bool(self.dialect.row_id(list(self.columns(f"FROM {self.name.sql}"))))
+        return f"SELECT *{listed} FROM {self.name.sql}{where_clause(where)}"
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.con.execute(sql).fetchall()
@@ -82,8 +98,12 @@ class DuckEngine:
         self.alter_table()
         # Not ALTER ... USING: a crash after it leaves a log that DuckDB cannot replay.
         assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in values.items())
-        self.rows(f"UPDATE {self.table} SET {assignments}" + (f" FROM {joined} WHERE {on}" if joined else ""))
+        chosen = where_clause(" AND ".join(f"({test}\n)" for test in (on, self.where) if test))
+        self.rows(f"UPDATE {self.name.sql} SET {assignments}{f' FROM {joined}' if joined else ''}{chosen}")
 
     def settle(self, model: Model) -> Model:
         self.alter_table()
+        if self.where and model.owned_stems:
+            blank = ", ".join(f"{model.read(stem)} = NULL" for stem in model.owned_stems)
+            self.rows(f"UPDATE {self.name.sql} SET {blank}{where_clause(self.where)} IS NOT TRUE")
         return model

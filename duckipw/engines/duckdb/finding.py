@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import duckdb
 
-from duckipw.engines.duckdb import ownership
+from duckipw.engines.duckdb import ownership, sources, views
 from duckipw.engines.duckdb.catalog import TableName, candidate_places, current_database, find_table
 from duckipw.engines.duckdb.registry import Registry, StoredFit
 from duckipw.errors import InputError, did_you_mean
@@ -14,7 +14,18 @@ NO_FITS = "This database has no fits. Make one with duckipw fit, or check the pa
 
 
 def find_fits(con: duckdb.DuckDBPyConnection, table: str) -> list[StoredFit]:
-    """A table's fits, even if the table itself is gone."""
+    """A table's fits, even if the table itself is gone; or those of the view that stands for a file or a query."""
+    try:
+        return _fits_by_name(con, table)
+    except InputError:
+        if fits := views.fits_of(con, table):
+            return _fits_by_name(con, fits[0].table.sql)
+        if sources.is_query(table):
+            raise InputError("There is no fit on this query. ipw_fits() lists the fits.") from None
+        raise
+
+
+def _fits_by_name(con: duckdb.DuckDBPyConnection, table: str) -> list[StoredFit]:
     found, catalog = find_table(con, table), current_database(con)
     parts = name_parts(table)
     in_dropped_schema = [TableName([catalog, *parts][-3], parts[-2], parts[-1])] if len(parts) > 1 else []

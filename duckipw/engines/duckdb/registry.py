@@ -117,7 +117,7 @@ class Registry:
             request.covariates,
             [column.name for column in roles.outcomes],
             [column.name for column in roles.by],
-            model.written("score"),
+            None if model.scores else model.written("score"),
             model.arms.rows,
             model.groups,
             refitted,

@@ -1,4 +1,4 @@
-"""Where a copy's rows come from: a table, a view, a Parquet file or a call such as read_csv(...)."""
+"""Where rows come from: a table, a view, a SELECT, a Parquet file or a call such as read_csv(...)."""
 
 import glob
 import os
@@ -13,16 +13,23 @@ from duckipw.engines.duckdb import ownership
 from duckipw.engines.duckdb.catalog import TableName, find_table, require_table
 from duckipw.engines.duckdb.registry import Registry
 from duckipw.errors import InputError
-from duckipw.quoting import identifier, literal
+from duckipw.quoting import identifier, literal, where_clause
 
 DATA_FILE = re.compile(r"'?(.*\.(parquet|csv|tsv|jsonl|ndjson|xlsx)(\.gz)?)'?", re.IGNORECASE | re.DOTALL)
 TABLE_FUNCTION = re.compile(r"\s*(read_\w+|\w+_scan)\s*\(.*\)\s*", re.IGNORECASE | re.DOTALL)
 # Where the path starts, in a Parquet file's name or in the first argument of read_csv('...') and its like.
 DATA_PATH = re.compile(r"\s*(?:read_\w+|\w+_scan)\s*\(\s*'(?P<argument>)|'?(?P<file>).*\.parquet'?$", re.IGNORECASE)
+QUERY = re.compile(r"(\s|\(|--[^\n]*\n|/\*.*?\*/)*(select|with|from)[\s(*]", re.IGNORECASE | re.DOTALL)
+
+
+def is_query(source: str) -> bool:
+    return bool(QUERY.match(source))
 
 
 def is_file(con: duckdb.DuckDBPyConnection, source: str) -> bool:
-    """sales.csv is a file unless the schema sales has a table csv."""
+    """Or anything else that has no name in the catalog. sales.csv is a file unless the schema sales has a table csv."""
+    if is_query(source):
+        return True
     if TABLE_FUNCTION.fullmatch(source):
         return len(con.extract_statements(f"FROM {source}")) == 1
     try:
@@ -35,7 +42,7 @@ def in_folder(source: str, folder: Path) -> str:
     """The source, with a relative path in it made to start from the folder."""
     path, call = DATA_PATH.match(source), TABLE_FUNCTION.fullmatch(source)
     reads_server = call and call[1].lower().endswith("_scan") and not credentials.FILE_READER.fullmatch(call[1])
-    if not path or "://" in source or reads_server:
+    if not path or "://" in source or reads_server or is_query(source):
         return source
     start = path.start(path.lastgroup or 0)
     if os.path.isabs(source[start:]) or source[start:].startswith("~"):
@@ -51,8 +58,14 @@ def located(con: duckdb.DuckDBPyConnection, source: str) -> str:
     return require_table(con, source).sql
 
 
-def query(con: duckdb.DuckDBPyConnection, source: str, target: TableName) -> str:
+def query(con: duckdb.DuckDBPyConnection, source: str, target: TableName, where: str | None = None) -> str:
     """The source's rows, without the columns of any fit made on it."""
+    if where:
+        return f"SELECT * FROM ({query(con, source, target)}){where_clause(where)}"
+    if is_query(source):
+        if [statement.type for statement in con.extract_statements(source)] != [duckdb.StatementType.SELECT]:
+            raise InputError("The table must be one SELECT, with no other statement.")
+        return f"SELECT * FROM (\n{source.rstrip().rstrip(';')}\n)"
     if not is_file(con, source):
         table = require_table(con, source)
         if table == target:

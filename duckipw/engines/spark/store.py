@@ -26,7 +26,7 @@ from duckipw.spec.records import record_of
 from duckipw.spec.request import Request, stored_request
 
 METHODS = ("logit", *BALANCING)
-UNSUPPORTED = ("frequency", "score", "trim", "clip", "cap", "outcome_model")
+UNSUPPORTED = ("frequency", "score", "trim", "clip", "cap", "outcome_model", "where")
 ONE_FIT = "name is not available on Spark, where a table has one fit. Pass another into for a second."
 
 
@@ -125,6 +125,7 @@ def _check_supported(spark: SparkSession, request: Request) -> None:
     if request.design != "point":
         raise InputError(f"design={request.design!r} is not available on Spark. Fit in DuckDB.")
     refused = [name for name in UNSUPPORTED if getattr(request, name) is not None]
+    refused += ["write_scores=False"] * (request.write_scores is False)
     for name in refused + ["missing_outcome='weight'"] * request.censored:
         raise InputError(f"{name} is not available on Spark. Leave it out, or fit in DuckDB.")
 
