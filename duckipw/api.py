@@ -22,6 +22,7 @@ def fit(
     treatment: str,
     covariates: Names = (),
     outcome: Names = None,
+    baseline: Names = None,
     treated: Any = None,
     control: Any = None,
     categorical: Names = None,
@@ -56,6 +57,7 @@ def fit(
         treatment: the column that says which arm a row is in.
         covariates: columns, SQL expressions, `spline(x)` or `interact(a, b)`.
         outcome: the macros' default outcomes.
+        baseline: each outcome's value before the treatment, for a difference in differences.
         treated: the treated value; needed unless the column is boolean or 0/1.
         control: the reference arm; giving it allows three arms or more.
         categorical: numeric covariates to treat as categories.

@@ -42,6 +42,8 @@ def refit_bootstrap(
         raise InputError("refit_bootstrap needs parametric models, not supplied or learned ones. Use bootstrap.")
     if request.get("frequency"):
         raise InputError(f"refit_bootstrap does not take a fit with frequency. {USE_THE_MACRO}")
+    if request.get("design", "point") != "point":
+        raise InputError(f"refit_bootstrap does not serve design={request['design']!r}. {USE_THE_MACRO}")
     if arguments.get("across_groups") and arguments.get("segment"):
         raise InputError("refit_bootstrap takes segment or across_groups, not both. Use bootstrap for the two.")
     if not isinstance(replicates, Integral):
@@ -88,9 +90,17 @@ def _copy_units(fit: Fit, engine: DuckEngine, scratch: duckdb.DuckDBPyConnection
     roles = read_roles(engine, make_request(**fit.request))[0]
     types = engine.columns(f"SELECT * FROM {engine.table}")
     outcomes = [name for (name,) in scratch.execute("SELECT DISTINCT outcome FROM answer").fetchall()]
-    named = [*outcomes, calling.get("per"), calling.get("segment")]
+    baselines = calling.get("baseline") or []
+    named = [
+        *outcomes,
+        *([baselines] if isinstance(baselines, str) else baselines),
+        calling.get("per"),
+        calling.get("segment"),
+    ]
     called = [columns.require(types, name, "column") for name in named if name]
-    listed = ", ".join(dict.fromkeys(column.sql for column in (*roles.inputs, *roles.outcomes, *called)))
+    listed = ", ".join(
+        dict.fromkeys(column.sql for column in (*roles.inputs, *roles.outcomes, *roles.baselines, *called))
+    )
     identity = ", ".join(column.sql for column in roles.unit)
     unit = f"dense_rank() OVER (ORDER BY {identity})" if identity else "row_number() OVER ()"
     copy_rows(engine.con.sql(f"SELECT {unit} - 1 AS _ipw_unit, {listed} FROM {engine.table}"), scratch, "units")

@@ -43,9 +43,11 @@ def analyze(args: Namespace) -> None:
         from duckipw.report.output import checked
 
         checked(args.report)
-    question = given(args, (name for name in MACROS["effects"].arguments if name not in ("outcome", "missing_outcome")))
-    roles = [args.treatment, *request.key, *request.cluster, *request.by, args.segment]
-    numbers = [*request.outcome, args.sample_weight, args.frequency, args.score, args.per]
+    question = given(
+        args, (name for name in MACROS["effects"].arguments if name not in ("outcome", "baseline", "missing_outcome"))
+    )
+    roles = [args.treatment, args.unit, args.time, *request.key, *request.cluster, *request.by, args.segment]
+    numbers = [*request.outcome, *request.baseline, args.sample_weight, args.frequency, args.score, args.per]
     columns = [name for name in (*roles, *numbers, *request.covariates) if name]
     # For a column that is no covariate, --categorical concerns the reader alone.
     others = {name.lower() for name in roles if name} - {name.lower() for name in request.covariates}

@@ -53,6 +53,7 @@ def switch(help: str) -> dict[str, Any]:
 FIT_OPTIONS: Options = {
     "treatment": one("COLUMN", "says which arm a row is in", required=True),
     "outcome": several("the columns to measure the effect on"),
+    "baseline": several("each outcome's value before the treatment, for a difference in differences"),
     "covariates": several("what was known before treatment: columns, SQL expressions, spline(x) or interact(a, b)"),
     "treated": one("VALUE", "the treated value; needed unless the column is boolean or 0/1"),
     "control": one("VALUE", "the reference arm; giving it allows three arms or more"),

@@ -5,11 +5,12 @@ Each is a DuckDB expression over the call's arguments, which arrive as text, wit
 
 from collections.abc import Mapping
 
+from duckipw.compile import baselines
 from duckipw.compile.layout import commas
 from duckipw.compile.parts import Plan, Written, among, listed
 from duckipw.quoting import identifier, literal
 from duckipw.spec.calls import ARGUMENTS, COLUMNS, kinds
-from duckipw.spec.columns import NUMBER
+from duckipw.spec.columns import NUMBER, nan_as_null
 from duckipw.spec.model import Model
 
 GAMMAS = "TRY_CAST(CASE gamma WHEN '' THEN '[1, 1.1, 1.25, 1.5, 2, 3, 5]' ELSE gamma END AS DOUBLE[])"
@@ -123,7 +124,12 @@ def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
     """The user's rows, with each column that the call names under a name of ours."""
     group = f"CASE WHEN {POOLED} THEN '0' ELSE '_ipw_group' END" if model.roles.by else "'0'"
     numbers, several = _each(OUTCOMES, numeric_column("item")), f"{READS_OUTCOMES} AND len({OUTCOMES}) > 1"
+    differenced = f"{baselines.has_baseline(model)} AND {READS_OUTCOMES}"
+    numbers = f"CASE WHEN {differenced} THEN {_changes(model)} ELSE {numbers} END"
+    earlier = _each(baselines.listed(model), numeric_column("item"))
     columns = {
+        "baselines": f"CASE WHEN {differenced} THEN '[' || {earlier} || ']' END",
+        "may_lack_baseline": f"CASE WHEN {differenced} THEN (missing_outcome IN ('zero', 'drop'))::VARCHAR END",
         "cell_group": group,
         "segment": f"CASE WHEN {SEGMENTED} THEN 'source.' || {quoted_name('segment')} ELSE '0' END",
         "raw_per": f"CASE per WHEN '' THEN '1e0' ELSE {numeric_column('per')} END",
@@ -152,6 +158,14 @@ def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
     values = f"CASE WHEN {READS_OUTCOMES} THEN {numbers} ELSE '0e0' END, {_model_index(model, f'{OUTCOMES}[1]')}"
     items.append(f"format(CASE WHEN {several} THEN '{as_rows}' ELSE '{alone}' END, {values})")
     return Written("asked", f"concat_ws(', ', 'SELECT *', {', '.join(items)})", "rows")
+
+
+def _changes(model: Model) -> str:
+    """Each outcome less its baseline."""
+    zeroed = literal(" - ".join([f"coalesce({nan_as_null('{}')}, 0)"] * 2))
+    pattern = f"CASE missing_outcome WHEN 'zero' THEN {zeroed} ELSE '{{}} - {{}}' END"
+    pairs = f"list_zip({OUTCOMES}, {baselines.listed(model)})"
+    return _each(pairs, f"format({pattern}, {numeric_column('item[1]')}, {numeric_column('item[2]')})")
 
 
 def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:

@@ -17,7 +17,8 @@ def facts_of(model: Model, dialect: Dialect) -> dict[str, Any]:
     request = model.request
     stored = [] if model.scores else model.owned_stems  # computed ones follow from the rest
     written = [Column(model.written(stem), model.read(stem), "DOUBLE", ()) for stem in stored]
-    outcomes = model.modelled_outcomes or model.roles.outcomes[: request.censored]
+    roles = model.roles
+    outcomes = roles.outcomes + roles.baselines if model.modelled_outcomes else roles.outcomes[: request.censored]
     return {
         "fit_label": literal(f"The fit on {model.table_name}" + (f" named {request.name}" if request.name else "")),
         "fingerprint": {name: literal(value) for name, value in model.fingerprint.items()},

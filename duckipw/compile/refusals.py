@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from duckipw import limits
+from duckipw.compile import baselines
 from duckipw.compile.arguments import (
     ESTIMATES,
     GAMMAS,
@@ -66,6 +67,7 @@ def _combinations(model: Model) -> list[tuple[str | bool | None, str]]:
             "The outcome is the treatment or one of the covariates, so its effect means nothing. Name another "
             "outcome, or refit without that covariate.",
         ),
+        *baselines.refusals(model, READS_OUTCOMES, aipw),
         (
             f"lower(segment) = {literal(adjusted[0])}",
             "segment is the treatment, so no segment would have both arms. Name another column.",

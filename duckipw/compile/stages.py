@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from duckipw import limits
-from duckipw.compile import arguments, fingerprints
+from duckipw.compile import arguments, baselines, fingerprints
 from duckipw.compile.arguments import DROPS, POOLED, SEGMENTED
 from duckipw.compile.facts import has_long_terms, outcome_blocks, unit_of, weight_blocks
 from duckipw.compile.parts import ASKED, Choice, Part, among, file, when
@@ -30,6 +30,7 @@ class Stages:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.doubly_robust = arguments.is_doubly_robust(model)
+        self.differenced = baselines.has_baseline(model)
 
     @cached_property
     def rows(self) -> list[Part]:
@@ -128,8 +129,13 @@ class Stages:
     @cached_property
     def estimator(self) -> Part:
         """Gives `estimates` and `influence`."""
-        doubly_robust = {self.doubly_robust: [file("estimators/aipw")]} if self.model.modelled_outcomes else {}
-        return Choice(doubly_robust, [file("estimators/hajek")])
+
+        def augmented(modelled: bool, differenced: bool) -> list[Part]:
+            return [file("estimators/aipw", modelled=modelled, differenced=differenced)]
+
+        options = {self.doubly_robust: augmented(True, bool(self.model.roles.baselines))}
+        options = (options if self.model.modelled_outcomes else {}) | {self.differenced: augmented(False, True)}
+        return Choice(options, [file("estimators/hajek")])
 
     @cached_property
     def inference(self) -> Part:
@@ -169,7 +175,11 @@ class Stages:
             file("inference/spread"),
         ]
         options: dict[str, Sequence[Part]] = {RESAMPLES: bootstrap, "kind = 'influence'": sandwich("row_id")}
-        one_scan = [file("inference/sandwich", blocks=blocks, shares_rows=bool(model.modelled_outcomes))]
+        one_scan: list[Part] = [file("inference/sandwich", blocks=blocks, shares_rows=True)]
+        if not model.modelled_outcomes:
+            one_scan = [
+                Choice({self.differenced: one_scan}, [file("inference/sandwich", blocks=blocks, shares_rows=False)])
+            ]
         row = f"row_id * {limits.MAX_REPEATED_ROWS} + copy_id" if model.roles.frequency else "row_id"
         usual = sandwich("cluster") if clustered else one_scan if has_covariance else sandwich(row)
         return Choice({}, [*derivatives, Choice(options, usual)])

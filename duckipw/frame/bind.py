@@ -71,7 +71,7 @@ def _nuisances(request: Request, roles: Roles, arms: Arms) -> tuple[Nuisance, ..
     parametric = request.parametric_outcomes
     regression = OUTCOME_MODELS[request.outcome_model]() if parametric else Method()
     absent = "0" if request.missing_outcome == "zero" else "CAST('nan' AS DOUBLE)"
-    for k, outcome in enumerate(roles.outcomes if request.outcome_model is not None else ()):
+    for k, outcome in enumerate(roles.measured(request.missing_outcome) if request.outcome_model is not None else ()):
         response = f"coalesce({columns.nan_as_null(outcome.as_number)}, {absent})"
         models += [OutcomeModel(regression, parametric, response, k, arm) for arm in range(count)]
     return tuple(models)
@@ -87,6 +87,7 @@ def _roles(types: Mapping[str, str], request: Request, covariates: tuple[str, ..
     return Roles(
         treatment=columns.require(types, request.treatment, "treatment"),
         outcomes=several(request.outcome, "outcome"),
+        baselines=tuple(columns.require(types, name, "baseline") for name in request.baseline),
         by=several(request.by, "by column"),
         key=several(request.key, "key"),
         cluster=several(request.cluster, "cluster"),
@@ -99,7 +100,7 @@ def _roles(types: Mapping[str, str], request: Request, covariates: tuple[str, ..
 
 def _check_roles(roles: Roles, request: Request) -> None:
     numbers = {role: [getattr(roles, role)] for role in ("sample_weight", "frequency", "score")}
-    for role, used in (("outcome", roles.outcomes), *numbers.items()):
+    for role, used in (("outcome", roles.outcomes), ("baseline", roles.baselines), *numbers.items()):
         for column in used:
             if column and not column.is_number:
                 raise InputError(f"The {role} {column.name!r} is {column.type}. Use a numeric or boolean column.")
@@ -108,6 +109,7 @@ def _check_roles(roles: Roles, request: Request) -> None:
         (treatment, roles.covariates, "The treatment {} is among the covariates. Leave it out of them."),
         (roles.outcomes, roles.covariates, "The outcome {} is among the covariates, hiding its effect. Leave it out."),
         (roles.outcomes, treatment, "{} is both the treatment and an outcome. Name another outcome."),
+        ([*treatment, *roles.outcomes], roles.baselines, "{} cannot also be a baseline. Name the earlier value."),
         ([*treatment, *roles.outcomes], roles.by, "{} cannot also define the groups. Leave it out of by."),
         (lone_key, roles.covariates, "The key {} is an identifier. Leave it out of the covariates."),
     ]

@@ -75,6 +75,7 @@ def _rules(model: Model) -> Iterator[Rule]:
         yield Rule(f"The cluster {column.name!r}", {"NULL": f"{column.sql} IS NULL"}, remedy)
     for column in model.modelled_outcomes:
         value, subject = nan_as_null(column.as_number), f"The outcome {column.name!r}"
+        subject += " or its baseline" * bool(roles.baselines)
         yield Rule(subject, {"infinite": f"isinf({value})"}, "Correct them.")
         if not request.missing_outcome:
             remedy = "To model it, pass missing_outcome='zero', 'drop' or 'weight'."

@@ -9,7 +9,7 @@ from typing import Any
 
 from duckipw.methods import Method
 from duckipw.quoting import identifier
-from duckipw.spec.columns import Column
+from duckipw.spec.columns import Column, nan_as_null
 from duckipw.spec.design import Arms, Category, Design
 from duckipw.spec.dialect import Dialect
 from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS, populations
@@ -31,6 +31,18 @@ class Roles:
     score: Column | None
     covariates: tuple[Column, ...]  # the table's columns that the covariates read
     frequency: Column | None = None
+    baselines: tuple[Column, ...] = ()
+
+    def measured(self, missing_outcome: str | None) -> tuple[Column, ...]:
+        """The outcomes or, under the same names, their changes from the baselines."""
+        pattern = f"coalesce({nan_as_null('{}')}, 0)" if missing_outcome == "zero" else "{}"
+        changes = (
+            Column(
+                y.name, f"({pattern.format(y.as_number)} - {pattern.format(b.as_number)})", "DOUBLE", y.reads + b.reads
+            )
+            for y, b in zip(self.outcomes, self.baselines, strict=False)
+        )
+        return tuple(changes) or self.outcomes
 
     @property
     def unit(self) -> tuple[Column, ...]:
@@ -101,7 +113,7 @@ class Model:
 
     @property
     def modelled_outcomes(self) -> tuple[Column, ...]:
-        return self.roles.outcomes if self.request.outcome_model is not None else ()
+        return self.roles.measured(self.request.missing_outcome) if self.request.outcome_model is not None else ()
 
     def written(self, stem: str) -> str:
         """The name of a column that this fit writes."""

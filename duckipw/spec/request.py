@@ -27,6 +27,7 @@ class Request:
     treatment: str
     covariates: tuple[str, ...] = ()
     outcome: tuple[str, ...] = ()
+    baseline: tuple[str, ...] = ()
     treated: Any = None
     control: Any = None
     categorical: tuple[str, ...] = ()
@@ -88,7 +89,7 @@ class Request:
 
 
 def make_request(**given: Any) -> Request:
-    for argument in ("covariates", "outcome", "categorical", "key", "cluster", "by"):
+    for argument in ("covariates", "outcome", "baseline", "categorical", "key", "cluster", "by"):
         given[argument] = _names(argument, given.get(argument))
     for argument in ("treatment", "sample_weight", "frequency", "score", "unit", "time", "name", "into"):
         value = given.get(argument)
@@ -199,6 +200,14 @@ def _check_combination(request: Request) -> None:
         (
             request.outcome_model is not None and not request.outcome,
             "outcome_model needs to know what to model. Pass outcome too.",
+        ),
+        (
+            bool(request.baseline and request.outcome) and len(request.baseline) != len(request.outcome),
+            "Each outcome needs its own baseline. List as many, in the same order.",
+        ),
+        (
+            bool(request.baseline) and isinstance(request.outcome_model, str) and request.outcome_model == "logit",
+            "With a baseline the outcome model is of the change, which can be negative. Use outcome_model='linear'.",
         ),
         (
             request.censored and not request.outcome,

@@ -17,7 +17,7 @@ class ComputingEngine(DuckEngine):
     def begin(self, model: Model) -> Model:
         """Call this between `stages.prepare` and `stages.complete`."""
         names = [model.written(stem) for stem in model.owned_stems]
-        for column in (*model.roles.inputs, *model.roles.outcomes):
+        for column in (*model.roles.inputs, *model.roles.outcomes, *model.roles.baselines):
             if folded(column.name) in map(folded, names):
                 raise InputError(f"The fit both reads and computes {column.name!r}. Pass name, to use another.")
         # A view may show the column of a fit on its table, which this fit's then hides.

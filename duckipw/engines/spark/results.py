@@ -47,6 +47,8 @@ class SparkFit(Fit):
             raise InputError(f"ipw_{macro} is not available on Spark. Fit a sample of the rows in DuckDB.")
         if arguments.get("covariates") is not None:
             raise InputError("covariates is not available on Spark. Refit with those columns, or leave it out.")
+        if arguments.get("baseline") is not None:
+            raise InputError("baseline is not available on Spark. Fit in DuckDB.")
         return super()._checked(macro, arguments)
 
     def _steps(self) -> Steps:

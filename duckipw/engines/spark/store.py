@@ -126,7 +126,7 @@ def _check_supported(spark: SparkSession, request: Request) -> None:
         raise InputError(f"design={request.design!r} is not available on Spark. Fit in DuckDB.")
     refused = [name for name in UNSUPPORTED if getattr(request, name) is not None]
     refused += ["write_scores=False"] * (request.write_scores is False)
-    for name in refused + ["missing_outcome='weight'"] * request.censored:
+    for name in refused + ["baseline"] * bool(request.baseline) + ["missing_outcome='weight'"] * request.censored:
         raise InputError(f"{name} is not available on Spark. Leave it out, or fit in DuckDB.")
 
 

@@ -8,7 +8,7 @@ ARGUMENTS = {
     "margin": Argument(1.0, "the profit on one unit of the outcome"),
 }
 
-MEASURED = ("outcome", "missing_outcome", "estimator", "estimand", *INTERVAL, *CELLS)
+MEASURED = ("outcome", "baseline", "missing_outcome", "estimator", "estimand", *INTERVAL, *CELLS)
 
 MACROS = {
     "roi": Macro("roi", "Whether the treatment paid: cost, profit, ROI and ROAS.", ("cost", "margin", *MEASURED)),

@@ -5,6 +5,7 @@ from duckipw.spec.declarations import Argument, Macro
 
 ARGUMENTS = {
     "outcome": Argument(None, "a column or a list of columns; default: the fit's", is_list=True),
+    "baseline": Argument(None, "each outcome's value before the treatment; default: the fit's", is_list=True),
     "estimand": Argument(
         None, "whom the effect is for; default: the fit's, else ATT", ("att", "ate", "atu", "ato", "atm")
     ),
@@ -29,11 +30,11 @@ ARGUMENTS = {
 
 
 CELLS = ("segment", "across_groups", "fit")
-OUTCOMES = ("outcome", "per", "missing_outcome", "estimator")
+OUTCOMES = ("outcome", "baseline", "per", "missing_outcome", "estimator")
 INTERVAL = ("se", "level", "replicates", "seed")
 EFFECT = (*OUTCOMES, *INTERVAL, "scale", *CELLS)
 DRAWS = (*OUTCOMES, "estimand", "replicates", "seed", "scale", *CELLS)
-AUDIT = ("estimand", "outcome", "missing_outcome", *CELLS)
+AUDIT = ("estimand", "outcome", "baseline", "missing_outcome", *CELLS)
 
 MACROS = {
     "att": Macro("effect", "The effect on those who were treated.", EFFECT, "att"),
