@@ -8,6 +8,7 @@ from duckipw.version import RELEASE
 
 if TYPE_CHECKING:
     from duckipw.api import drop, fit, load
+    from duckipw.cohorts import cohort
     from duckipw.jobs.refitting import refit
     from duckipw.publishing import publish
     from duckipw.results import Fit
@@ -21,6 +22,7 @@ __all__ = [
     "IpwError",
     "StaleError",
     "StorageError",
+    "cohort",
     "drop",
     "fit",
     "load",
@@ -38,6 +40,7 @@ _HOMES = {
     "Fit": "results",
     "select_covariates": "selection",
     "publish": "publishing",
+    "cohort": "cohorts",
 }
 
 

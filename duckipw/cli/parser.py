@@ -5,6 +5,7 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
 from duckipw import __version__, sections
+from duckipw.cli.cohort_options import COHORT_OPTIONS
 from duckipw.cli.options import (
     ENGINE_OPTIONS,
     FILE_OPTIONS,
@@ -127,6 +128,12 @@ def _add_fitting(commands: Commands) -> None:
     add_options(analyze, "the question", without(macro_options(EFFECT_ARGUMENTS), *FIT_OPTIONS))
     add_options(analyze, "the file", FILE_OPTIONS)
     add_options(analyze, "the machine", ENGINE_OPTIONS)
+
+    cohort = commands.add("cohort", "cohorts:cohort", "Build the table to fit from tables of events and sends.")
+    _add_database(cohort)
+    cohort.add_argument("--sql", **switch("print the query, and build nothing"))
+    add_options(cohort, "the cohort", COHORT_OPTIONS)
+    add_options(cohort, "the machine", ENGINE_OPTIONS)
 
     select = commands.on_table("select", "choosing:select", "Rank a table's columns and choose covariates.")
     add_options(select, "the choice", SELECT_OPTIONS)

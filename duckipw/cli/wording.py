@@ -9,7 +9,7 @@ from duckipw.spec.calls import ARGUMENTS
 # Control characters, and the marks that reorder text on the screen.
 UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-_NAMES = "|".join({*FIT_OPTIONS, *SELECT_OPTIONS, *ARGUMENTS} - {"fit"})
+_NAMES = "|".join({*FIT_OPTIONS, *SELECT_OPTIONS, *ARGUMENTS} - {"fit"} | {"timezone", "send_days", "sent"})
 SWITCHES = {name for name, argument in ARGUMENTS.items() if argument.default is False}
 MENTION = re.compile(
     rf"""
@@ -21,7 +21,7 @@ MENTION = re.compile(
         | \b(?:[Pp]ass|[Pp]ass\ it\ as|[Rr]efit\ with|arm\ with|name\ for|made\ with
             |trim\ or|name\ it\ in|Named\ in|Leave\ out|table,\ with)\ )
       (?P<word>{_NAMES})\b(?!=|\ :=)
-    | (?<![\w-])(?P<compound>outcome_model|missing_outcome|across_groups|memory_limit)\b
+    | (?<![\w-])(?P<compound>outcome_model|missing_outcome|across_groups|memory_limit|observed_from|observed_until)\b
     """,
     re.VERBOSE,
 )

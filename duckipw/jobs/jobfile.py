@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from duckipw.cohorts.recipe import SOURCES, Recipe, make_recipe
 from duckipw.credentials import safe_source
 from duckipw.designs import study_of
 from duckipw.engines.duckdb.sources import DATA_PATH, in_folder
@@ -32,6 +33,11 @@ class WantedFit:
 class Job:
     database: Path
     fits: list[WantedFit]
+    cohorts: list[Recipe]
+
+    @property
+    def starts_from_file(self) -> bool:
+        return bool(DATA_PATH.match(self.cohorts[0].events)) if self.cohorts else self.fits[0].reads_file
 
 
 def read_job(path: str | os.PathLike[str]) -> Job:
@@ -48,12 +54,15 @@ def read_job(path: str | os.PathLike[str]) -> Job:
 
 def _job(shared: dict[str, Any], folder: Path) -> Job:
     """Keys above the first [[fit]] hold for every fit."""
-    _check_keys(shared, ("database", "fit", *FIT_KEYS))
-    database, sections = shared.pop("database", None), shared.pop("fit", {})
+    _check_keys(shared, ("database", "fit", "cohort", *FIT_KEYS))
+    database, cohorts = shared.pop("database", None), _cohorts(shared.pop("cohort", []), folder)
+    sections = shared.pop("fit", [] if cohorts and not shared else {})
     if not isinstance(database, str):
         raise InputError('Name the database on the first line: database = "warehouse.duckdb".')
     sections = [sections] if isinstance(sections, dict) else sections
-    if not (isinstance(sections, list) and sections and all(isinstance(section, dict) for section in sections)):
+    if not (
+        isinstance(sections, list) and (sections or cohorts) and all(isinstance(section, dict) for section in sections)
+    ):
         raise InputError('Start each fit with a line [[fit]]. To name one, write name = "...".')
     fits: dict[tuple[str, str], WantedFit] = {}
     for number, section in enumerate(sections, 1):
@@ -69,7 +78,20 @@ def _job(shared: dict[str, Any], folder: Path) -> Job:
                 )
         except InputError as error:
             raise InputError(f"{f'Fit {number}: ' if len(sections) > 1 else ''}{error}") from error
-    return Job(folder / os.path.expanduser(database), list(fits.values()))
+    return Job(folder / os.path.expanduser(database), list(fits.values()), cohorts)
+
+
+def _cohorts(sections: Any, folder: Path) -> list[Recipe]:
+    recipes: dict[str, Recipe] = {}
+    for section in sections if isinstance(sections, list) else [sections]:
+        if not (isinstance(section, dict) and "into" in section):
+            raise InputError('Start each cohort with a line [[cohort]], and name its table: into = "...".')
+        _check_keys(section, tuple(field.name for field in fields(Recipe)))
+        paths = {name: in_folder(source, folder) for name in SOURCES if isinstance(source := section.get(name), str)}
+        recipe = make_recipe(**section | paths)
+        if recipes.setdefault(str(recipe.into).lower(), recipe) is not recipe:
+            raise InputError(f"Two cohorts go into {recipe.into!r}. Give each a table of its own.")
+    return list(recipes.values())
 
 
 def _wanted(arguments: dict[str, Any], folder: Path) -> WantedFit:

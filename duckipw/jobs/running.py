@@ -1,11 +1,11 @@
 """`run`: make the fits of a TOML file, unless nothing changed."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import duckdb
 
-from duckipw import api, inventory
+from duckipw import api, cohorts, inventory
 from duckipw.engines.base import Progress
 from duckipw.engines.duckdb import finding
 from duckipw.engines.duckdb.connections import connected, create_database, transaction
@@ -26,13 +26,19 @@ class Step:
         return f"{inventory.label(self.table, self.fit)}: {'fitted' if self.refitted else 'skipped'} ({self.reason})"
 
 
+class CohortStep(Step):
+    def __str__(self) -> str:
+        return f"{self.table}: {'built' if self.refitted else 'skipped'} ({self.reason})"
+
+
 def run(path: str | os.PathLike[str], force: bool = False, progress: Progress | None = None) -> list[Step]:
     """Make each fit that the file describes, in order, unless it is already there for the same data.
 
-    The database is opened for writing only if there is something to fit. Each fit is a transaction of its own.
+    Cohorts come first. Without any, the database is opened for writing only if there is something to fit. Each cohort
+    and each fit is a transaction of its own.
     """
     job = read_job(path)
-    if job.database.exists() or not job.fits[0].reads_file:
+    if job.database.exists() or not job.starts_from_file:
         return _run(job, force, progress)
     create_database(job.database).close()
     try:
@@ -46,6 +52,15 @@ def run(path: str | os.PathLike[str], force: bool = False, progress: Progress | 
 
 
 def _run(job: Job, force: bool, progress: Progress | None) -> list[Step]:
+    steps: list[Step] = []
+    for recipe in job.cohorts:
+        made = cohorts.cohort(job.database, **asdict(recipe))
+        reason = " ".join(["new rows." if made.written else "nothing changed.", *made.notes]).removesuffix(".")
+        steps.append(CohortStep(str(recipe.into), None, made.written, reason))
+    return steps + _run_fits(job, force, progress)
+
+
+def _run_fits(job: Job, force: bool, progress: Progress | None) -> list[Step]:
     steps: list[Step] = []
     reason = None
     with inventory.read_only(job.database) as con:
