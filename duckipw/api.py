@@ -17,7 +17,7 @@ Names = str | Sequence[str] | None
 
 def fit(
     database: Any,
-    table: str,
+    table: str | None = None,
     *,
     treatment: str,
     covariates: Names = (),
@@ -52,7 +52,8 @@ def fit(
     """Fit the propensity model, write `ipw_score`, store the model and install the macros, in one transaction.
 
     Args:
-        database: a DuckDB connection, the path of a database file, or a SparkSession.
+        database: a DuckDB connection, the path of a database file, or a SparkSession. Without `table`, the rows
+            themselves: a pandas, Polars or Arrow frame, a DuckDB relation or a data file. That fit lives in memory.
         table: a table or a view as SQL would name it, a SELECT, or a Parquet file or pattern.
         treatment: the column that says which arm a row is in.
         covariates: columns, SQL expressions, `spline(x)` or `interact(a, b)`.
@@ -91,6 +92,11 @@ def fit(
 
     request = make_request(**given)
     progress = progress or (lambda *_: None)
+    if table is None:
+        from duckipw import memory
+
+        with concealed(database if isinstance(database, str) else ""):
+            return memory.fit(database, request, progress)
     with concealed(source := table_name(table)):
         if spark := spark_engine(database):
             return spark.fit(database, source, request, progress)
@@ -125,6 +131,6 @@ def spark_engine(database: Any) -> Any:
 def table_name(table: Any) -> str:
     if not (isinstance(table, str) or hasattr(table, "__fspath__")):
         raise InputError(
-            f"table must be a name, as text; got {type(table).__name__}. Register a data frame first, and pass into."
+            f"table must be a name, as text; got {type(table).__name__}. To fit a data frame, pass it alone."
         )
     return str(table)

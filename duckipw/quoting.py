@@ -50,6 +50,11 @@ def path_literal(path: "Path") -> str:
     return literal(glob.escape(str(path.absolute())))
 
 
+def parquet_pattern(pattern: str) -> str:
+    """Without union_by_name, every file is cast to the first one's types, which rounds a later 2.6 to 3."""
+    return f"read_parquet({literal(pattern)}, union_by_name = true)"
+
+
 def unquoted(name: str) -> str:
     """A name without its double quotes, if it is all in them."""
     return name[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")+"', name) else name

@@ -131,7 +131,7 @@ def _refit(scratch: duckdb.DuckDBPyConnection, fit: Fit, macro: str, calling: Ma
     """Fit the resampled rows, and give the query for their effects."""
     # Only the estimates are read, so the units no longer matter.
     fitting: dict[str, Any] = {**fit.request, "key": None, "cluster": None, "name": None, "into": None}
-    fitting |= {"where": None, "write_scores": None}
+    fitting |= {"where": None, "write_scores": True}
     fitting["by"] = [REPLICATE, *fitting["by"]]
     refitted = api.fit(scratch, "resampled", **fitting)
     if not calling.get("across_groups"):

@@ -71,9 +71,18 @@ class Fit(ABC):
         """The call as a SQL user would write it."""
         return f"SELECT * FROM {self._call(macro, self.table, self._checked(macro, arguments))}"
 
+    def show(self, macro: str | None = None, **arguments: Any) -> None:
+        """Print a macro's result as a table that fits the screen; by default, the fit's own effect."""
+        from duckipw import printing
+
+        macro = macro or printing.own_macro(self)
+        printing.table(macro, self.rows(macro, **arguments), arguments)
+
     def __repr__(self) -> str:
+        from duckipw.printing import summary
+
         named = f" named {self.name!r}" if self.name else ""
-        return f"<duckipw fit{named} of {self.request['treatment']!r} on {self.table}>"
+        return f"duckipw fit{named} of {self.request['treatment']!r} on {self.table}\n{summary(self)}"
 
     def _call(self, macro: str, table: str, arguments: Mapping[str, Any]) -> str:
         named = "".join(

@@ -1,7 +1,6 @@
 """The commands that make a fit, or remove one."""
 
 import os
-import re
 import shlex
 from argparse import Namespace
 from pathlib import Path
@@ -15,6 +14,8 @@ from duckipw.cli.reading import own_estimand, write_report
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import with_flags
 from duckipw.engines.duckdb.connections import translated
+from duckipw.engines.duckdb.sources import DATA_PATH
+from duckipw.engines.duckdb.views import file_stem
 from duckipw.errors import InputError
 from duckipw.results import Fit
 from duckipw.spec.calls import MACROS
@@ -22,7 +23,8 @@ from duckipw.spec.request import make_request
 
 
 def fit(args: Namespace) -> None:
-    is_new = args.into and Path(args.table).suffix and not os.path.lexists(args.database)
+    is_file = (args.into and Path(args.table).suffix) or DATA_PATH.match(args.table)
+    is_new = is_file and not os.path.lexists(args.database)
     with databases.created(args, args.database) if is_new else databases.existing(args, writing=True) as con:
         fitted = _fit(con, args.table, given(args, FIT_OPTIONS))
         note(f"Fitted {fitted.table}. In any SQL client: {fitted.call(own_estimand(fitted))}")
@@ -35,7 +37,7 @@ def fit(args: Namespace) -> None:
 
 
 def analyze(args: Namespace) -> None:
-    from duckipw.files import load_file
+    from duckipw.files.analysis import load_for
 
     arguments = given(args, FIT_OPTIONS)
     request = make_request(**arguments)  # refuses a bad combination before a long read
@@ -46,22 +48,16 @@ def analyze(args: Namespace) -> None:
     question = given(
         args, (name for name in MACROS["effects"].arguments if name not in ("outcome", "baseline", "missing_outcome"))
     )
-    roles = [args.treatment, args.unit, args.time, *request.key, *request.cluster, *request.by, args.segment]
-    numbers = [*request.outcome, *request.baseline, args.sample_weight, args.frequency, args.score, args.per]
-    columns = [name for name in (*roles, *numbers, *request.covariates) if name]
-    # For a column that is no covariate, --categorical concerns the reader alone.
-    others = {name.lower() for name in roles if name} - {name.lower() for name in request.covariates}
-    arguments["categorical"] = [name for name in request.categorical if name.lower() not in others]
-    table = re.sub(r"\W+", "_", Path(args.file).name.partition(".")[0]).strip("_") or "data"
+    table = file_stem(args.file) or "data"
 
     with databases.created(args, args.keep) if args.keep else databases.scratch(args) as con:
         with working(f"Reading {Path(args.file).name}"):
-            notes = load_file(
-                con, args.file, table, columns=columns, categorical=request.categorical, **given(args, FILE_OPTIONS)
+            notes, categorical = load_for(
+                con, args.file, table, request, [args.segment], [args.per], **given(args, FILE_OPTIONS)
             )
         for message in notes:
             note(message)
-        fitted = _fit(con, table, arguments)
+        fitted = _fit(con, table, {"write_scores": True, **arguments, "categorical": categorical})
         show_macro(args.format, con, fitted, own_estimand(fitted) if args.estimand else "effects", question)
         if args.report:
             write_report(fitted, args.report, question)

@@ -1,8 +1,10 @@
 """Which columns of each result a person sees."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from duckipw.spec.calls import COLUMNS
+from duckipw.spec.calls import ARGUMENTS, COLUMNS
 
 
 @dataclass(frozen=True)
@@ -98,3 +100,11 @@ def layout_of(kind: str) -> Layout:
     later = columns[columns.index("status") + 1 :] if "status" in columns else ()
     optional = ["std_error", "p_value", *(name for name in later if name not in LABELS)]
     return Layout(columns[0], columns, tuple(optional))
+
+
+def remarks(columns: Sequence[str], arguments: Mapping[str, Any]) -> list[str]:
+    """What changes the numbers' meaning, and has no column."""
+    found = [f"{name}: {arguments[name]}" for name in ("scale", "per", "estimator") if name in arguments]
+    if "ci_low" in columns:
+        found.append(f"{100 * arguments.get('level', ARGUMENTS['level'].default):g}% intervals")
+    return found

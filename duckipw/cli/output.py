@@ -7,10 +7,10 @@ from typing import Any
 
 from duckipw.cli.databases import Connection
 from duckipw.cli.formats import write_csv, write_json
-from duckipw.cli.layouts import ALL_COLUMNS, LAYOUTS, Layout, layout_of
+from duckipw.cli.layouts import ALL_COLUMNS, LAYOUTS, Layout, layout_of, remarks
 from duckipw.cli.terminal import working
 from duckipw.results import Fit
-from duckipw.spec.calls import ARGUMENTS, MACROS
+from duckipw.spec.calls import MACROS
 
 BATCH_ROWS = 10_000
 
@@ -21,7 +21,7 @@ def show_macro(form: str, con: Connection, fit: Fit, macro: str, arguments: Mapp
     layout = layout_of(MACROS[macro].kind)
     if layout.has_source_rows:
         layout = replace(layout, optional=_by_interest(columns, fit, arguments))
-    show(form, columns, rows, layout, _remarks(columns, arguments))
+    show(form, columns, rows, layout, remarks(columns, arguments))
 
 
 def started(con: Connection, sql: str) -> tuple[list[str], Iterable[Sequence[Any]]]:
@@ -59,11 +59,3 @@ def _by_interest(columns: Sequence[str], fit: Fit, arguments: Mapping[str, Any])
     about = [*request["key"], *request["by"], request["treatment"], *arguments.get("outcome", request["outcome"])]
     theirs = [name for name in columns[1:] if not name.startswith("ipw_")]
     return tuple(sorted(theirs, key=lambda name: name.lower() not in map(str.lower, about)))
-
-
-def _remarks(columns: Sequence[str], arguments: Mapping[str, Any]) -> list[str]:
-    """What changes the numbers' meaning, and has no column."""
-    remarks = [f"{name}: {arguments[name]}" for name in ("scale", "per", "estimator") if name in arguments]
-    if "ci_low" in columns:
-        remarks.append(f"{100 * arguments.get('level', ARGUMENTS['level'].default):g}% intervals")
-    return remarks

@@ -46,7 +46,15 @@ def demo(args: Namespace) -> None:
             con.execute(f"DROP TABLE IF EXISTS {TABLE}")
             create_campaign(con, **given(args, ["rows", "seed"]))
             con.execute(f"COMMENT ON COLUMN {TABLE}.customer_id IS '{SEED_NOTE}{args.seed or 0:d}'")
-            fit = api.fit(con, TABLE, treatment=TREATMENT, covariates=COVARIATES, outcome=OUTCOMES, progress=progress)
+            fit = api.fit(
+                con,
+                TABLE,
+                treatment=TREATMENT,
+                covariates=COVARIATES,
+                outcome=OUTCOMES,
+                write_scores=True,
+                progress=progress,
+            )
         truth = true_effects(con)
         effects = [{**row, "truth": truth["ATT", row["outcome"]]} for row in fit.rows("att")]
         if args.format == "table":

@@ -66,7 +66,11 @@ def load_file(
 def open_source(con: duckdb.DuckDBPyConnection, path: Path, copy: Path, options: Options) -> Source:
     """Tell the format by content, since exports are often misnamed."""
     if path.exists() and not path.is_file():
-        raise InputError(f"{str(path)!r} is a folder or a pipe. Give the path of one file.")
+        raise InputError(f"{str(path)!r} is a folder or a pipe. Give one file, or a pattern of Parquet files.")
+    if not path.exists() and set(str(path)) & set("*?["):
+        if path.suffix.lower() != ".parquet":
+            raise InputError(f"There is no file {str(path)!r}, and a pattern must end in .parquet.")
+        return parquet_source(con, path)
     with path.open("rb") as file:
         signature = file.read(4)
     if signature in WORKBOOK_SIGNATURES:

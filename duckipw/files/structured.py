@@ -7,13 +7,14 @@ import duckdb
 
 from duckipw.errors import InputError
 from duckipw.files.records import Source
-from duckipw.quoting import literal, path_literal
+from duckipw.quoting import literal, parquet_pattern, path_literal
 
 JSON_REMEDY = "Give one object on each line, or one array of them."
 
 
 def parquet_source(con: duckdb.DuckDBPyConnection, path: Path) -> Source:
     rows = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
+    rows = rows if path.exists() else parquet_pattern(str(path.absolute()))
     schema = con.execute(f"DESCRIBE FROM {rows}").fetchall()
     return Source(
         f"FROM {rows} AS file({', '.join(f'c{i}' for i in range(len(schema)))})",

@@ -81,6 +81,12 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
     return Covariates(tuple(main.values()), tuple(interactions))
 
 
+def plain_entries(entries: tuple[str, ...]) -> list[str]:
+    """The covariates as listed, and those that stand inside spline or interact."""
+    inner = (split_list(found[2]) for entry in entries if (found := SHORTHAND.fullmatch(entry)))
+    return [*entries, *(name for names in inner for name in names)]
+
+
 def _shorthand(types: Mapping[str, str], entry: str) -> re.Match[str] | None:
     """A column's name is none, however it looks."""
     found = SHORTHAND.fullmatch(entry)

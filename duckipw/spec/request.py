@@ -70,6 +70,13 @@ class Request:
         return isinstance(self.outcome_model, str) and self.outcome_model in OUTCOME_MODELS
 
     @property
+    def learner(self) -> str | None:
+        """The argument that asks for a model without coefficients, if any does."""
+        if self.learned:
+            return "method"
+        return None if self.outcome_model is None or self.parametric_outcomes else "outcome_model"
+
+    @property
     def keeps_predictions(self) -> bool:
         return isinstance(self.method, Kept) or isinstance(self.outcome_model, Kept)
 

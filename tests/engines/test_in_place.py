@@ -138,7 +138,7 @@ def test_a_fit_changes_between_writing_and_computing(con):
         ("t", {"where": "true); DROP TABLE t; SELECT (1"}, "In where"),
         ("FROM t; DROP TABLE t", {}, "one SELECT"),
         ("FROM t WHERE z = 1", {}, "z"),
-        ("FROM postgres_scan('password=hunter2', 'public', 't')", {}, "would store its credentials"),
+        ("FROM server_scan('password=hunter2', 'public', 't')", {}, "would store its credentials"),
         ("t", {"into": "v", "write_scores": False}, "names a view"),
     ],
 )

@@ -13,7 +13,7 @@ from duckipw.engines.duckdb import ownership
 from duckipw.engines.duckdb.catalog import TableName, find_table, require_table
 from duckipw.engines.duckdb.registry import Registry
 from duckipw.errors import InputError
-from duckipw.quoting import identifier, literal, where_clause
+from duckipw.quoting import identifier, literal, parquet_pattern, where_clause
 
 DATA_FILE = re.compile(r"'?(.*\.(parquet|csv|tsv|jsonl|ndjson|xlsx)(\.gz)?)'?", re.IGNORECASE | re.DOTALL)
 TABLE_FUNCTION = re.compile(r"\s*(read_\w+|\w+_scan)\s*\(.*\)\s*", re.IGNORECASE | re.DOTALL)
@@ -81,8 +81,9 @@ def query(con: duckdb.DuckDBPyConnection, source: str, target: TableName, where:
             "duckipw analyze."
         )
     # A path that exists is read as it is, even if it looks like a pattern.
-    path = glob.escape(named[1]) if Path(named[1]).is_file() else named[1]
-    return f"SELECT * FROM read_parquet({literal(path)})"
+    if Path(named[1]).is_file():
+        return f"SELECT * FROM read_parquet({literal(glob.escape(named[1]))})"
+    return f"SELECT * FROM {parquet_pattern(named[1])}"
 
 
 def can_see(con: duckdb.DuckDBPyConnection, source: str, target: TableName) -> bool:

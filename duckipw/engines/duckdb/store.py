@@ -1,5 +1,6 @@
 """Put a fit into a DuckDB database, or take it out, each in one transaction."""
 
+import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -32,6 +33,13 @@ from duckipw.spec.records import model_of, record_of
 from duckipw.spec.request import Request
 
 SCRATCH_TABLES = ("slopes", "levels", "kept", "moves", "arm_sums", "cluster_counts")
+
+# Logged, and not a warning, which a program may have turned into an error.
+ADDED = (
+    "The table %r now ends in %s. A load by position (INSERT ... SELECT *, COPY FROM, UNION ALL) must name its "
+    "columns or say BY NAME from now on. To leave the table as it was, fit with write_scores=False "
+    "(--no-write-scores)."
+)
 
 
 def fit_table(con: duckdb.DuckDBPyConnection, source: str, request: Request, progress: Progress) -> StoredFit:
@@ -95,6 +103,8 @@ def write_fit(
             record |= {"source": credentials.safe_source(came_from), "columns": columns, "scores": scores}
             registry.add(table, model, refitted, record)
             installation.update_macros(registry, public)
+        if columns and request.write_scores is None and not (fits or source):
+            logging.getLogger("duckipw").warning(ADDED, table.name, ", ".join(columns))
         return StoredFit(table, request.name, model.token, record)
 
 
@@ -106,8 +116,7 @@ def _computes_scores(table: TableName, request: Request) -> bool:
     )
     if request.write_scores:
         raise InputError(f"write_scores=True needs a DuckDB table to write to. {remedy}")
-    if request.learned or not (request.outcome_model is None or request.parametric_outcomes):
-        argument = "method" if request.learned else "outcome_model"
+    if argument := request.learner:
         raise InputError(
             f"{argument}={request.described()[argument]!r} has no coefficients to compute its predictions from, so "
             f"they must be written. {remedy}"

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from hashlib import sha256
-from pathlib import PurePosixPath
+from pathlib import Path
 
 import duckdb
 
@@ -74,10 +74,12 @@ def _stem(con: duckdb.DuckDBPyConnection, source: str) -> str:
     if sources.is_query(source):
         return ""
     if sources.is_file(con, source):
-        path = re.split(r"[*?\[]", next(iter(re.findall(r"'([^']*)'", source)), source))[0]
-        parts = [part for part in PurePosixPath(path.replace("\\", "/")).parts if "=" not in part]
-        name = parts[-1].partition(".")[0] if parts else ""
-    else:
-        table = require_table(con, source)
-        name = f"{table.catalog}_{table.name}"
-    return re.sub(r"\W+", "_", name).strip("_")
+        return file_stem(next(iter(re.findall(r"'([^']*)'", source)), source))
+    table = require_table(con, source)
+    return re.sub(r"\W+", "_", f"{table.catalog}_{table.name}")
+
+
+def file_stem(path: str) -> str:
+    fixed = path if Path(path).is_file() else re.split(r"[*?\[]", path)[0]
+    parts = [part for part in Path(fixed).parts if "=" not in part] or [""]
+    return re.sub(r"\W+", "_", parts[-1].partition(".")[0]).strip("_")
