@@ -24,7 +24,7 @@ SELECT {{ cell }}, estimand, focal, treated, control, failure, failure_status, f
 FROM (
     SELECT *, n_scored = 0 AND failure IS NOT NULL AS unfitted
     FROM arm_sums JOIN contrast_names USING (population)
-    LEFT JOIN {{ stored("failures") }} ON group_id = cell_group AND NOT (SELECT pooled FROM arguments)
+    LEFT JOIN (SELECT * FROM {{ stored("failures") }} WHERE NOT (SELECT pooled FROM arguments)) ON group_id = cell_group
 )
 GROUP BY ALL
 {% endfilter %}
