@@ -69,7 +69,12 @@ def try_out(
         names |= {c.alias: f"spline({names[c.alias]})" for c in splined}
         try:
             with translated():
-                fit_table(scratch, "trial", replace(asked, covariates=tuple(names.values())), lambda *_: None)
+                fit_table(
+                    scratch,
+                    "trial",
+                    replace(asked, covariates=tuple(names.values()), write_scores=True),
+                    lambda *_: None,
+                )
         except (FitError, InputError) as error:
             return Trial("failed", str(error))
         verdicts = _answer(scratch, (request.estimand or ("ATT" if arms.treated else "ATE")).lower())
