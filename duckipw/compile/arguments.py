@@ -5,16 +5,17 @@ Each is a DuckDB expression over the call's arguments, which arrive as text, wit
 
 from collections.abc import Mapping
 
-from duckipw.compile import baselines
+from duckipw.compile import amendments, baselines
 from duckipw.compile.layout import commas
 from duckipw.compile.parts import Plan, Written, among, listed
 from duckipw.quoting import identifier, literal
-from duckipw.spec.calls import ARGUMENTS, COLUMNS, kinds
+from duckipw.spec.calls import ARGUMENTS, COLUMNS, TWINS, kinds
 from duckipw.spec.columns import NUMBER, nan_as_null
 from duckipw.spec.model import Model
 
 GAMMAS = "TRY_CAST(CASE gamma WHEN '' THEN '[1, 1.1, 1.25, 1.5, 2, 3, 5]' ELSE gamma END AS DOUBLE[])"
 OUTCOMES = "CAST(outcome AS VARCHAR[])"
+SEGMENTS = "CAST(nullif(segment, '') AS VARCHAR[])"
 OTHERS = "CAST(nullif(covariates, '') AS VARCHAR[])"
 ESTIMATES = among(kinds("estimator"))
 DROPS = f"missing_outcome = 'drop' AND {among(kinds('outcome'))}"
@@ -28,17 +29,18 @@ OPTIONAL_COLUMNS = {
     "diagnostics": {DROPS: "outcome"},
 }
 
-_IS_NUMBER = f"typeof(source.{{0}}) SIMILAR TO '{NUMBER.pattern}'"
-_IS_TIME = "typeof(source.{0}) SIMILAR TO '(DATE|TIMESTAMP).*'"
+_IS_STRUCT = f"(len({SEGMENTS}) > 1 OR {amendments.BINNED})"
+_IS_NUMBER = f"typeof({{0}}) SIMILAR TO '{NUMBER.pattern}'"
+_IS_TIME = "typeof({0}) SIMILAR TO '(DATE|TIMESTAMP).*'"
 _NUMBER = (
-    f"CASE WHEN {_IS_NUMBER}\n        THEN CAST(source.{{0}} AS DOUBLE) "
+    f"CASE WHEN {_IS_NUMBER}\n        THEN CAST({{0}} AS DOUBLE) "
     "ELSE error(concat('The column ', {1}, ' is not numeric or boolean. Cast it into a new column.')) END"
 )
 _OTHER_NUMBER = (
-    f"CASE WHEN {_IS_NUMBER} THEN TRY_CAST(source.{{0}} AS DOUBLE) "
-    f"WHEN {_IS_TIME} THEN epoch(TRY_CAST(source.{{0}} AS TIMESTAMP)) / 86400 END"
+    f"CASE WHEN {_IS_NUMBER} THEN TRY_CAST({{0}} AS DOUBLE) "
+    f"WHEN {_IS_TIME} THEN epoch(TRY_CAST({{0}} AS TIMESTAMP)) / 86400 END"
 )
-_OTHER_TEXT = f"CASE WHEN NOT ({_IS_NUMBER} OR {_IS_TIME}) THEN CAST(source.{{0}} AS VARCHAR) END"
+_OTHER_TEXT = f"CASE WHEN NOT ({_IS_NUMBER} OR {_IS_TIME}) THEN CAST({{0}} AS VARCHAR) END"
 _RECORD = (
     "struct_pack(*COLUMNS(lambda name: lower(name) <> 'ipw_weight' AND NOT starts_with(name, '_ipw_'))) "
     "AS _ipw_asked_record"
@@ -123,19 +125,22 @@ def covariate_names() -> Written:
 def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
     """The user's rows, with each column that the call names under a name of ours."""
     group = f"CASE WHEN {POOLED} THEN '0' ELSE '_ipw_group' END" if model.roles.by else "'0'"
-    numbers, several = _each(OUTCOMES, numeric_column("item")), f"{READS_OUTCOMES} AND len({OUTCOMES}) > 1"
+    numbers, several = (
+        _each(OUTCOMES, numeric_column("item", "outcome", model)),
+        f"{READS_OUTCOMES} AND len({OUTCOMES}) > 1",
+    )
     differenced = f"{baselines.has_baseline(model)} AND {READS_OUTCOMES}"
     numbers = f"CASE WHEN {differenced} THEN {_changes(model)} ELSE {numbers} END"
-    earlier = _each(baselines.listed(model), numeric_column("item"))
+    earlier = _each(baselines.listed(model), numeric_column("item", "baseline", model))
     columns = {
         "baselines": f"CASE WHEN {differenced} THEN '[' || {earlier} || ']' END",
         "may_lack_baseline": f"CASE WHEN {differenced} THEN (missing_outcome IN ('zero', 'drop'))::VARCHAR END",
         "cell_group": group,
-        "segment": f"CASE WHEN {SEGMENTED} THEN 'source.' || {quoted_name('segment')} ELSE '0' END",
-        "raw_per": f"CASE per WHEN '' THEN '1e0' ELSE {numeric_column('per')} END",
+        "segment": _segment(),
+        "raw_per": f"CASE per WHEN '' THEN '1e0' ELSE {numeric_column('per', model=model)} END",
         # These two are NULL, and so left out, unless the call has covariates.
-        "other_numbers": f"'[' || {_each(OTHERS, _filled(_OTHER_NUMBER, 'item'))} || ']'",
-        "other_texts": f"'[' || {_each(OTHERS, _filled(_OTHER_TEXT, 'item'))} || ']'",
+        "other_numbers": f"'[' || {_each(OTHERS, _filled(_OTHER_NUMBER, 'item', 'covariates'))} || ']'",
+        "other_texts": f"'[' || {_each(OTHERS, _filled(_OTHER_TEXT, 'item', 'covariates'))} || ']'",
     }
     if model.modelled_outcomes:
         columns["per_model"] = _model_index(model, "per")
@@ -165,7 +170,15 @@ def _changes(model: Model) -> str:
     zeroed = literal(" - ".join([f"coalesce({nan_as_null('{}')}, 0)"] * 2))
     pattern = f"CASE missing_outcome WHEN 'zero' THEN {zeroed} ELSE '{{}} - {{}}' END"
     pairs = f"list_zip({OUTCOMES}, {baselines.listed(model)})"
-    return _each(pairs, f"format({pattern}, {numeric_column('item[1]')}, {numeric_column('item[2]')})")
+    later, earlier = numeric_column("item[1]", "outcome", model), numeric_column("item[2]", "baseline", model)
+    return _each(pairs, f"format({pattern}, {later}, {earlier})")
+
+
+def _segment() -> str:
+    """One column as it is. Several, or one that is to be binned, as a struct whose last field is s0."""
+    field = f"CASE WHEN {_IS_STRUCT} THEN concat('s', len({SEGMENTS}) - i, ' := ') END"
+    fields = _each(SEGMENTS, f"concat({field}, {reference('item', 'segment')})")
+    return f"coalesce(CASE WHEN {_IS_STRUCT} THEN 'struct_pack(' ELSE '(' END || {fields} || ')', '0')"
 
 
 def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:
@@ -193,20 +206,36 @@ def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:
 
     # A segment that is named like another column of the result gets a prefix.
     taken = by_kind({kind: literal("\n".join(["", *COLUMNS[kind], *by, ""]).lower()) for kind in labelled})
-    prefix = f"CASE WHEN contains({taken}, chr(10) || lower(segment) || chr(10)) THEN 'segment_' ELSE '' END"
-    segmented = f"{SEGMENTED} AND {among(kind for kind, plan in labelled.items() if plan.by_segment)}"
+    prefix = f"CASE WHEN contains({taken}, chr(10) || lower(item) || chr(10)) THEN 'segment_' ELSE '' END"
+    segmented = among(kind for kind, plan in labelled.items() if plan.by_segment)
+    label = f"CASE WHEN i = len({SEGMENTS}) AND {amendments.BINNED} THEN '.label' END"
+    field = f"CASE WHEN {_IS_STRUCT} THEN concat('.s', len({SEGMENTS}) - i, {label}) END"
+    segments = _each(SEGMENTS, f"concat('_ipw_answer.segment', {field}, ' AS ', {quoted_name(f'{prefix} || item')})")
     pieces = [
         "'SELECT '",
         f"CASE WHEN NOT {ACROSS} THEN {by_kind({kind: by_columns(kind) for kind in labelled})} END" if by else "''",
-        f"CASE WHEN {segmented} THEN '_ipw_answer.segment AS ' || {quoted_name(f'{prefix} || segment')} || ', ' END",
+        f"CASE WHEN {segmented} THEN {segments} || ', ' END",
         by_kind({kind: rest(kind, plan) for kind, plan in plans.items()}),
     ]
     return Written("", f"concat({', '.join(pieces)})")
 
 
-def numeric_column(name: str) -> str:
-    """The SQL that reads, as a number, the column which this argument names."""
-    return _filled(_NUMBER, name)
+def numeric_column(name: str, argument: str | None = None, model: Model | None = None) -> str:
+    """The SQL that reads, as a number, the column which an argument or one of its entries names."""
+    return _filled(_NUMBER, name, argument or name, model)
+
+
+def reference(name: str, argument: str, model: Model | None = None) -> str:
+    """The text is a column's name, unless the argument's twin has it, or it is one of the fit's own outcomes."""
+    column = f"'source.' || {quoted_name(name)}"
+    if argument not in TWINS:
+        return column
+    twin = TWINS[argument]
+    is_code = f"list_contains(TRY_CAST({twin} AS VARCHAR[]), {name})" if ARGUMENTS[twin].is_list else f"{twin} = {name}"
+    if fitted := model and [c.name for c in model.roles.outcomes + model.roles.baselines if not c.is_stored]:
+        is_code += f" OR {name} IN {literal(fitted)}"
+    # The line break ends a trailing comment.
+    return f"CASE WHEN {is_code} THEN concat('(', {name}, '\n)') ELSE {column} END"
 
 
 def output_name(name: str, kind: str) -> str:
@@ -232,9 +261,10 @@ def _each(items: str, expression: str) -> str:
     return joined(f"list_transform({items}, lambda item, i: {expression})", ", ")
 
 
-def _filled(pattern: str, name: str) -> str:
-    """`pattern` with a column's name as an identifier for {0}, and as a text for {1}."""
-    return f"format({literal(pattern)}, {quoted_name(name)}, {quoted_text(name)})"
+def _filled(pattern: str, name: str, argument: str, model: Model | None = None) -> str:
+    """`pattern` with a column for {0}, and its name as a text for {1}."""
+    text = f", {quoted_text(name)}" * ("{1}" in pattern)
+    return f"format({literal(pattern)}, {reference(name, argument, model)}{text})"
 
 
 def quoted_name(value: str) -> str:

@@ -1,12 +1,13 @@
 """A fit's dispatcher: one DuckDB expression over a call's arguments, which picks the steps of that call's plan."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from graphlib import TopologicalSorter
 from itertools import pairwise
 from typing import Any
 
 from duckipw.compile import arguments
-from duckipw.compile.parts import ASKED, Choice, File, Part, Written, among
+from duckipw.compile.parts import ASKED, Amendment, Choice, File, Part, Written, among, when
 from duckipw.compile.plans import plans_of
 from duckipw.compile.refusals import refusals_of
 from duckipw.compile.templates import Step, render
@@ -56,7 +57,17 @@ def _dispatch(
         if all(isinstance(part, File) for part in parts):
             files = [part for part in parts if isinstance(part, File)]
             return rendered([step for file in files for step in render(file.path, {**facts, **file.facts})])
-        return f"{concat}({', '.join(map(one, parts))})"
+        pieces: list[str] = []
+        for part in parts:
+            if not isinstance(part, Amendment):
+                pieces.append(one(part))
+            elif concat == "concat":  # an engine that runs the steps one by one refuses these calls
+                text = f"concat({', '.join(pieces)})"
+                for step, name in part.renamed.items():
+                    old, new = literal(f",\n{step} AS "), literal(f",\n{name} AS ")
+                    text = f"replace({text}, CASE WHEN {part.condition} THEN {old} ELSE '' END, {new})"
+                pieces = [text, one(when(part.condition, *part.parts))]
+        return f"{concat}({', '.join(pieces)})"
 
     def one(part: Part) -> str:
         if part is ASKED:
@@ -73,7 +84,12 @@ def _dispatch(
     merged = []
     for part in order.static_order():
         kinds = [kind for kind, plan in plans.items() if part in plan.parts]
-        merged.append(part if len(kinds) == len(plans) else Choice({among(kinds): [part]}))
+        if len(kinds) == len(plans):
+            merged.append(part)
+        elif isinstance(part, Amendment):
+            merged.append(replace(part, condition=f"{among(kinds)} AND {part.condition}"))
+        else:
+            merged.append(when(among(kinds), part))
     answer = sequence([*merged, arguments.selection(model, plans, facts["stored"]("groups"))])
     checks = "".join(f"WHEN {test} THEN error({message}) " for test, message in refusals_of(model, plans))
     return f"CASE {checks}ELSE {answer} END"

@@ -78,6 +78,8 @@ def _terms(model: Model, dialect: Dialect) -> dict[str, Any]:
         columns["predictions"] = f"[{', '.join(predictions)}]"
     if model.roles.frequency:
         columns["frequency"] = model.roles.frequency.as_number
+    if model.method.arms > 2:
+        columns["control_arm"] = "0"
     if model.roles.unit:
         columns["cluster" if model.roles.cluster else "row_key"] = model.unit_sql("")
     columns |= {f"x_{j}": terms[j].sql for j in design.numeric}
@@ -126,7 +128,10 @@ def outcome_blocks(model: Model, of_per: bool = False) -> list[dict[str, Any]]:
             predicted = Sql(f"predictions[{index} * {arms} + {nuisance.arm + 1}]")
             known = Sql(value if model.request.missing_outcome == "zero" else nan_as_null(f"raw_{value}"))
             residual = choose(f"arm = {nuisance.arm}", call("coalesce", known - predicted, 0), 0)
-            slope = choose(f"estimate_arm = {nuisance.arm}", sign * Sql("lever") * nuisance.mean_slope(predicted), 0)
+            own = str(nuisance.arm)
+            if arms > 2:  # see sql/weights/other_control.sql
+                own = f"CASE {own} WHEN 0 THEN control_arm WHEN control_arm THEN 0 ELSE {own} END"
+            slope = choose(f"estimate_arm = {own}", sign * Sql("lever") * nuisance.mean_slope(predicted), 0)
             found.append(_block(Sql(index) * arms + first, residual, slope))
     return found
 

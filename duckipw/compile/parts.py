@@ -30,7 +30,16 @@ class Choice:
     otherwise: Sequence["Part"] = ()
 
 
-Part = File | Written | Choice
+@dataclass(frozen=True, eq=False)
+class Amendment:
+    """If the condition holds, these steps among the parts before it take other names, and `parts` give them anew."""
+
+    condition: str
+    renamed: Mapping[str, str]
+    parts: Sequence["Part"]
+
+
+Part = File | Written | Choice | Amendment
 ASKED = Written("asked", "", "rows")  # stands for the step that gathers the columns which all the plans ask for
 
 

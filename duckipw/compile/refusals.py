@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from duckipw import limits
-from duckipw.compile import baselines
+from duckipw.compile import amendments, baselines
 from duckipw.compile.arguments import (
     ESTIMATES,
     GAMMAS,
@@ -14,8 +14,11 @@ from duckipw.compile.arguments import (
 )
 from duckipw.compile.parts import Plan, among
 from duckipw.quoting import literal
-from duckipw.spec.calls import ARGUMENTS
+from duckipw.spec.calls import ARGUMENTS, TWINS
 from duckipw.spec.model import Model
+
+CODE = [name for name in ARGUMENTS if name.endswith("_sql")]
+UNREPEATABLE = r"(?i)\b(random|uuid\w*|gen_random_uuid|nextval|ntile|row_number)\s*\("
 
 
 def refusals_of(model: Model, plans: Mapping[str, Plan]) -> list[tuple[str, str]]:
@@ -47,6 +50,7 @@ def _values() -> list[tuple[str, str, str]]:
         if argument.whole_range:
             low, high = argument.whole_range
             test = rf"regexp_matches({name}, '^-?\d+(\.0*)?$') AND TRY_CAST({name} AS BIGINT) BETWEEN {low} AND {high}"
+            test += f" OR {name} = ''" * (argument.default is None)
             checks.append((f"({test}) IS NOT TRUE", name, f"be a whole number from {low:,} to {high:,}"))
     return checks
 
@@ -68,8 +72,19 @@ def _combinations(model: Model) -> list[tuple[str | bool | None, str]]:
             "outcome, or refit without that covariate.",
         ),
         *baselines.refusals(model, READS_OUTCOMES, aipw),
+        *amendments.refusals(model, aipw, baselines.has_baseline(model)),
         (
-            f"lower(segment) = {literal(adjusted[0])}",
+            f"regexp_matches(concat({', '.join(CODE)}), '{UNREPEATABLE}')",
+            "An expression is computed once for each scan of the table, so it cannot draw or number rows. Store its "
+            "values as a column, or use segment_bins or a hash of the key.",
+        ),
+        *(
+            (f"{twin} NOT IN ('', {name})", f"Pass {name} or {twin}, not both.")
+            for name, twin in TWINS.items()
+            if not ARGUMENTS[name].is_list
+        ),
+        (
+            f"list_contains(TRY_CAST(lower(segment) AS VARCHAR[]), {literal(adjusted[0])})",
             "segment is the treatment, so no segment would have both arms. Name another column.",
         ),
         (

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from duckipw import limits
-from duckipw.compile import arguments, baselines, fingerprints
+from duckipw.compile import amendments, arguments, baselines, fingerprints
 from duckipw.compile.arguments import DROPS, POOLED, SEGMENTED
 from duckipw.compile.facts import has_long_terms, outcome_blocks, unit_of, weight_blocks
 from duckipw.compile.parts import ASKED, Choice, Part, among, file, when
@@ -14,7 +14,8 @@ from duckipw.spec.model import Model
 
 RESAMPLES = "(se = 'bootstrap' OR kind IN ('bootstrap', 'heterogeneity'))"
 # The macros whose sums allow for a frequency. Any other gets the rows repeated.
-READS_COUNTS = among("effect placebo means sensitivity influence balance diagnostics model calibration overlap".split())  # noqa: SIM905
+_COUNTING = "effect placebo means sensitivity influence balance diagnostics model calibration overlap roi"
+READS_COUNTS = among(_COUNTING.split())
 ZEROES = "missing_outcome = 'zero'"
 HAS_OTHERS = "covariates <> ''"
 
@@ -44,6 +45,7 @@ class Stages:
             arguments.outcome_names(model),
             Choice({numbered: [file("rows/source", numbered=True)]}, [file("rows/source", numbered=False)]),
             ASKED,
+            *amendments.of_asked(model),
             self._guard(),
             Choice(
                 {DROPS: [file("rows/units", missing="drop")], ZEROES: [file("rows/units", missing="zero")]},
@@ -80,17 +82,23 @@ class Stages:
     @cached_property
     def weights(self) -> list[Part]:
         """From `units` to `weighted`."""
-        return [self.by_estimand("weights/weighted")]
+        return [self.by_estimand("weights/weighted", self._widened), *amendments.of_arms(self.model, "weighted")]
+
+    @cached_property
+    def _widened(self) -> str | None:
+        """With another control, an ATT may be what the fit calls the ATU, and the reverse."""
+        return f"{amendments.OTHER_CONTROL} AND estimand IN ('att', 'atu')" if self.model.method.arms > 2 else None
 
     @cached_property
     def contrast_names(self) -> Part:
-        return self.by_estimand("rows/contrast_names")
+        return Choice({}, [self.by_estimand("rows/contrast_names"), *amendments.of_arms(self.model, "contrast_names")])
 
     @cached_property
     def is_judged(self) -> str:
         """Whether the fit has stored this call's balance and verdicts."""
         main = ("main", *map(str.lower, self.model.main_estimands))
-        return f"estimand IN {main} AND NOT ({SEGMENTED} OR {HAS_OTHERS} OR {POOLED} OR {DROPS})"
+        swapped = f" OR {amendments.OTHER_CONTROL}" * (self.model.method.arms > 2)
+        return f"estimand IN {main} AND NOT ({SEGMENTED} OR {HAS_OTHERS} OR {POOLED} OR {DROPS}{swapped})"
 
     @cached_property
     def audit(self) -> Part:
@@ -135,7 +143,7 @@ class Stages:
 
         options = {self.doubly_robust: augmented(True, bool(self.model.roles.baselines))}
         options = (options if self.model.modelled_outcomes else {}) | {self.differenced: augmented(False, True)}
-        return Choice(options, [file("estimators/hajek")])
+        return Choice({}, [Choice(options, [file("estimators/hajek")]), *amendments.of_arms(self.model, "influence")])
 
     @cached_property
     def inference(self) -> Part:
@@ -152,7 +160,7 @@ class Stages:
 
     def _variances(self, blocks: list[dict[str, Any]], has_covariance: bool = True) -> Part:
         model, clustered = self.model, bool(self.model.roles.cluster)
-        derivatives = [self.by_estimand("weights/derivatives", blocks=blocks)] if blocks else []
+        derivatives = [self.by_estimand("weights/derivatives", self._widened, blocks=blocks)] if blocks else []
         directions = [file("inference/directions", blocks=blocks)] if blocks else []
 
         def by_unit(unit: str, corrected: bool = bool(blocks)) -> Part:
@@ -189,18 +197,19 @@ class Stages:
         """From `estimates`, `variances` and `verdicts` to `judged`."""
         usual = f"level = '{ARGUMENTS['level'].default}'"
         critical = Choice({usual: [file("inference/critical", usual=True)]}, [file("inference/critical", usual=False)])
-        return [Choice({}, [critical, by_scale("inference/contrasts", "diagnostics/judged")])]
+        return [Choice({}, [critical, by_scale("inference/contrasts", "diagnostics/judged"), amendments.of_judged()])]
 
     def _stored(self, name: str) -> Part:
         return self.by_estimand("rows/stored", name=name)
 
-    def by_estimand(self, path: str, **facts: Any) -> Part:
-        """The file, for the populations of the estimand that the call asks for."""
+    def by_estimand(self, path: str, widened: str | None = None, **facts: Any) -> Part:
+        """The file, for the populations of the estimand that the call asks for; if `widened`, for the main ones."""
         model = self.model
-        asked = {name.lower(): (name,) for name in model.estimands} | {"main": model.main_estimands}
+        asked = {f"estimand = '{name.lower()}'": (name,) for name in model.estimands}
+        main = {" OR ".join(filter(None, ["estimand = 'main'", widened])): model.main_estimands}
         return Choice(
             {
-                f"estimand = '{name}'": [file(path, populations=model.populations(estimands), **facts)]
-                for name, estimands in asked.items()
+                condition: [file(path, populations=model.populations(estimands), **facts)]
+                for condition, estimands in (main | asked).items()
             }
         )

@@ -96,13 +96,13 @@ def require(types: Mapping[str, str], name: str, role: str) -> Column:
     raise InputError(f"The {role} {name!r} is not a column of the table. {did_you_mean(name, types)}")
 
 
-def columns_read(types: Mapping[str, str], expression: str) -> tuple[str, ...]:
+def columns_read(types: Mapping[str, str], expression: str, role: str = "covariate") -> tuple[str, ...]:
     """The columns that an expression reads. It must give one repeatable value from each row alone."""
     import sqlglot
     from sqlglot import exp
 
     if "\0" in expression:
-        raise InputError(f"The covariate {expression!r} holds a NUL character. Write it as chr(0).")
+        raise InputError(f"The {role} {expression!r} holds a NUL character. Write it as chr(0).")
     try:
         (tree,) = sqlglot.parse(expression, read="duckdb")
         if not isinstance(tree, exp.Condition | exp.Subquery | exp.Interval | exp.Dot) or tree.find(exp.Placeholder):
@@ -110,26 +110,24 @@ def columns_read(types: Mapping[str, str], expression: str) -> tuple[str, ...]:
     except (sqlglot.errors.SqlglotError, ValueError):
         hint = "Pass several as a list." if "," in expression else did_you_mean(expression, types)
         raise InputError(
-            f"The covariate {expression!r} is neither a column of the table nor one SQL expression. {hint}"
+            f"The {role} {expression!r} is neither a column of the table nor one SQL expression. {hint}"
         ) from None
     if tree.find(exp.Query, exp.Window, exp.AggFunc, exp.Columns, exp.Star, exp.Explode):
-        raise InputError(
-            f"The covariate {expression!r} reads more than its own row. Store it as a column, and use that."
-        )
+        raise InputError(f"The {role} {expression!r} reads more than its own row. Store it as a column, and use that.")
     clocks = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Localtimestamp, exp.Rand, exp.Uuid)
     calls = [(call.name.lower(), len(call.expressions)) for call in tree.find_all(exp.Anonymous)]
     if tree.find(*clocks) or ("age", 1) in calls or any(name in UNREPEATABLE for name, _ in calls):
         raise InputError(
-            f"The covariate {expression!r} changes from one run to the next, so the scores would not "
+            f"The {role} {expression!r} changes from one run to the next, so the results would not "
             "stay true. Use a fixed date, or store it as a column."
         )
     # The first part of a.b is the column, and b its field.
     names = [column.parts[0].name for column in tree.find_all(exp.Column)]
-    reads = tuple(dict.fromkeys(require(types, name, "covariate").name for name in names))
+    reads = tuple(dict.fromkeys(require(types, name, role).name for name in names))
     zoned = [name for name in reads if types[name] == ZONED]
     if zoned and not tree.find(exp.AtTimeZone, exp.TimeToUnix) and not any(name == "timezone" for name, _ in calls):
         raise InputError(
-            f"The covariate {expression!r} may depend on each reader's time zone. In it, write "
+            f"The {role} {expression!r} may depend on each reader's time zone. In it, write "
             f"({zoned[0]} AT TIME ZONE 'UTC'), or another zone, for {zoned[0]}."
         )
     return reads

@@ -1,6 +1,7 @@
 """How a public macro and its arguments are declared. See spec/calls/."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -11,6 +12,7 @@ class Argument:
     choices: tuple[str, ...] = ()
     whole_range: tuple[int, int] | None = None
     is_list: bool = False
+    names_columns: bool = False  # then a twin, whose name ends in _sql, takes expressions
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Macro:
     help: str
     arguments: tuple[str, ...]
     estimand: str | None = None  # where the name says it; 'main' is ATT, ATE and ATU
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # where they are not the arguments' own
 
     @property
     def options(self) -> tuple[str, ...]:

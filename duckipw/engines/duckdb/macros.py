@@ -10,7 +10,7 @@ from duckipw.compile import arguments, dispatcher
 from duckipw.compile.facts import facts_of
 from duckipw.engines.duckdb.catalog import DATABASE_DIGITS, SCHEMA, SIGNATURE, TableName, dispatcher_name, side_table
 from duckipw.quoting import NAME_PART, identifier, literal
-from duckipw.spec.calls import ARGUMENTS, COLUMNS, MACROS, Macro, as_text
+from duckipw.spec.calls import ARGUMENTS, COLUMNS, MACROS, Macro, as_texts
 from duckipw.spec.dialect import Dialect
 from duckipw.spec.model import Model
 
@@ -74,11 +74,12 @@ def create_public(catalog: str, identity: str) -> Iterator[str]:
 
 def _public(macro: Macro, identity: str) -> tuple[str, str]:
     """A public macro's parameters and body. Its body must parse to the same tree in every version of DuckDB."""
-    parameters = ", ".join(f"{name} := {_default(ARGUMENTS[name].default)}" for name in macro.arguments)
+    defaults = {name: macro.defaults.get(name, ARGUMENTS[name].default) for name in macro.arguments}
+    parameters = ", ".join(f"{name} := {_default(value)}" for name, value in defaults.items())
     # p holds the parts of the table's name, with their quotes still doubled.
     unquoted = """lambda s: CASE WHEN s[1] = '"' THEN s[2:-2] ELSE s END"""
     parts = f"list_transform(regexp_extract_all(table_name, {literal(NAME_PART)}), {unquoted})"
-    given = {name: as_text(name, name) for name in macro.options}
+    given = as_texts({name: name for name in macro.options})
     given |= {"home": "p[1]", "parts": "len(p)::VARCHAR", "known": f"'{identity}'"}
     given |= {"estimand": literal(macro.estimand)} if macro.estimand else {}
     # A NULL argument drops out, so that the dispatcher's default applies.

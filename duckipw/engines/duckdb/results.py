@@ -1,5 +1,6 @@
 """The object that `fit` and `load` return for a DuckDB database."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +13,10 @@ from duckipw.engines.duckdb.registry import StoredFit
 from duckipw.quoting import identifier, literal
 from duckipw.results import Fit
 from duckipw.spec import columns
-from duckipw.spec.calls import dispatched
+from duckipw.spec.calls import ARGUMENTS, TWINS, dispatched, entries
+
+NUMERAL = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
+PLAIN = re.compile(rf"\w*|{NUMERAL.pattern}")  # a name or a number, whatever the table has
 
 
 class DuckFit(Fit):
@@ -32,6 +36,29 @@ class DuckFit(Fit):
             self.database if isinstance(self.database, duckdb.DuckDBPyConnection) else open_for_reading(self.database)
         )
 
+    def _checked(self, macro: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """What names no column is an expression. SQL takes those apart from names, in the argument's twin."""
+        given = super()._checked(macro, arguments)
+        for name in filter(given.get, TWINS):
+            listed = given[name] if isinstance(given[name], list | tuple) else [given[name]]
+            if code := [entry for entry in listed if self._is_code(entry, name)]:
+                code = entries({name: code, TWINS[name]: given.get(TWINS[name])}, name)
+                given[TWINS[name]] = code if ARGUMENTS[name].is_list else code[-1]
+                if listed == code:
+                    del given[name]
+        return given
+
+    def _is_code(self, entry: Any, role: str) -> bool:
+        if not isinstance(entry, str) or PLAIN.fullmatch(entry) or columns.lookup(types := self._types(), entry):
+            return False
+        columns.columns_read(types, entry, role.removesuffix("s"))
+        return True
+
+    def _types(self) -> dict[str, str]:
+        with translated():
+            rows = self.connection().sql(f"FROM {self.stored.table.sql}")
+            return dict(zip(rows.columns, map(str, rows.types), strict=True))
+
     def _statement(self, macro: str, arguments: Mapping[str, Any]) -> str:
         table = self.stored.table
         return f"SELECT * FROM {identifier(table.catalog, 'main')}.{self._call(macro, table.sql, arguments)}"
@@ -43,11 +70,12 @@ class DuckFit(Fit):
             try:
                 yield
             except duckdb.BinderException:
-                types = dict.fromkeys(self.connection().sql(f"FROM {self.stored.table.sql}").columns, "")
-                for role in ("outcome", "per", "segment", "covariates"):
+                types = self._types()
+                for role, twin in TWINS.items():
                     names = arguments.get(role, ())
-                    for name in names if isinstance(names, list | tuple) else [names]:
-                        columns.require(types, str(name), role.removesuffix("s"))
+                    for name in map(str, names if isinstance(names, list | tuple) else [names]):
+                        if name not in entries({twin: arguments.get(twin)}, role) and not NUMERAL.fullmatch(name):
+                            columns.require(types, name, role.removesuffix("s"))
                 raise
 
     def _relation(self, macro: str, arguments: Mapping[str, Any]) -> duckdb.DuckDBPyRelation:

@@ -14,7 +14,7 @@ from duckipw.engines.spark.translation import constant
 from duckipw.engines.spark.warehouse import StoredFit
 from duckipw.errors import InputError, StaleError
 from duckipw.results import Fit
-from duckipw.spec.calls import MACROS
+from duckipw.spec.calls import MACROS, TWINS, entries
 from duckipw.spec.records import model_of
 
 
@@ -49,7 +49,12 @@ class SparkFit(Fit):
             raise InputError("covariates is not available on Spark. Refit with those columns, or leave it out.")
         if arguments.get("baseline") is not None:
             raise InputError("baseline is not available on Spark. Fit in DuckDB.")
-        return super()._checked(macro, arguments)
+        given = super()._checked(macro, arguments)
+        for name in given.keys() & {*TWINS.values(), "segment_bins", "segment_cuts", "cap_outcome", "control"}:
+            raise InputError(f"{name} is not available on Spark. Store what it would compute as a column, or refit.")
+        if len(entries(given, "segment")) > 1:
+            raise InputError("Several segment columns are not available on Spark. Store them as one column.")
+        return given
 
     def _steps(self) -> Steps:
         """Over the table as it is now, and its latest fit."""

@@ -4,14 +4,16 @@ from duckipw.spec.calls.effects import CELLS, INTERVAL
 from duckipw.spec.declarations import Argument, Macro
 
 ARGUMENTS = {
-    "cost": Argument(None, "what treating one row costs: a number or a column"),
+    "cost": Argument(None, "what treating one row costs: a number or a column", names_columns=True),
     "margin": Argument(1.0, "the profit on one unit of the outcome"),
 }
 
-MEASURED = ("outcome", "baseline", "missing_outcome", "estimator", "estimand", *INTERVAL, *CELLS)
+MEASURED = ("outcome", "baseline", "cap_outcome", "missing_outcome", "estimator", "estimand", *INTERVAL, *CELLS)
 
 MACROS = {
-    "roi": Macro("roi", "Whether the treatment paid: cost, profit, ROI and ROAS.", ("cost", "margin", *MEASURED)),
+    "roi": Macro(
+        "roi", "Whether the treatment paid: cost, profit, ROI and ROAS.", ("cost", "margin", "control", *MEASURED)
+    ),
 }
 
 COLUMNS = {

@@ -4,8 +4,10 @@ from duckipw import limits
 from duckipw.spec.declarations import Argument, Macro
 
 ARGUMENTS = {
-    "outcome": Argument(None, "a column or a list of columns; default: the fit's", is_list=True),
-    "baseline": Argument(None, "each outcome's value before the treatment; default: the fit's", is_list=True),
+    "outcome": Argument(None, "a column or a list of columns; default: the fit's", is_list=True, names_columns=True),
+    "baseline": Argument(
+        None, "each outcome's value before the treatment; default: the fit's", is_list=True, names_columns=True
+    ),
     "estimand": Argument(
         None, "whom the effect is for; default: the fit's, else ATT", ("att", "ate", "atu", "ato", "atm")
     ),
@@ -14,14 +16,26 @@ ARGUMENTS = {
     "replicates": Argument(1000, "bootstrap replicates", whole_range=(2, limits.MAX_REPLICATES)),
     "seed": Argument(0, "bootstrap seed", whole_range=(-(2**63), 2**63 - 1)),
     "scale": Argument("difference", "how the two means are compared", ("difference", "ratio", "odds_ratio")),
-    "segment": Argument(None, "a column: one result for each of its values"),
-    "per": Argument(None, "a denominator column: the effect on sum(outcome) / sum(per)"),
+    "segment": Argument(
+        None, "a column, or several: one result for each of their values", is_list=True, names_columns=True
+    ),
+    "segment_bins": Argument(
+        None,
+        "cut the last segment column into this many bins of about equal size",
+        whole_range=(2, limits.MAX_SEGMENTS),
+    ),
+    "segment_cuts": Argument(None, "cut the last segment column at these numbers", is_list=True),
+    "cap_outcome": Argument(None, "cap the outcome at this quantile of its values other than 0, such as 0.99"),
+    "control": Argument(None, "with three arms or more, the one to compare the others with; default: the fit's"),
+    "per": Argument(None, "a denominator column: the effect on sum(outcome) / sum(per)", names_columns=True),
     "missing_outcome": Argument(None, "what a NULL outcome means", ("zero", "drop", "weight")),
     "estimator": Argument(None, "aipw is doubly robust, and needs an outcome_model", ("ipw", "aipw")),
     "across_groups": Argument(False, "pool the groups of a fit made with by", ("true", "false")),
     "denominator": Argument("pooled", "the standard deviation in an SMD", ("pooled", "average", "treated", "control")),
     "ks": Argument(False, "add weighted Kolmogorov-Smirnov distances", ("true", "false")),
-    "covariates": Argument(None, "columns to compare instead of the model's, such as those left out", is_list=True),
+    "covariates": Argument(
+        None, "columns to compare instead of the model's, such as those left out", is_list=True, names_columns=True
+    ),
     "gamma": Argument(None, "factors by which a hidden confounder may move the odds of treatment", is_list=True),
     "top": Argument(10, "rows to list", whole_range=(1, 1_000_000)),
     "bins": Argument(20, "score bins", whole_range=(1, limits.MAX_BINS)),
@@ -29,12 +43,13 @@ ARGUMENTS = {
 }
 
 
-CELLS = ("segment", "across_groups", "fit")
+CELLS = ("segment", "segment_bins", "segment_cuts", "across_groups", "fit")
 OUTCOMES = ("outcome", "baseline", "per", "missing_outcome", "estimator")
+COMPARED = (*OUTCOMES, "cap_outcome", "control")
 INTERVAL = ("se", "level", "replicates", "seed")
-EFFECT = (*OUTCOMES, *INTERVAL, "scale", *CELLS)
-DRAWS = (*OUTCOMES, "estimand", "replicates", "seed", "scale", *CELLS)
-AUDIT = ("estimand", "outcome", "baseline", "missing_outcome", *CELLS)
+EFFECT = (*COMPARED, *INTERVAL, "scale", *CELLS)
+DRAWS = (*COMPARED, "estimand", "replicates", "seed", "scale", *CELLS)
+AUDIT = ("estimand", "outcome", "baseline", "missing_outcome", "control", *CELLS)
 
 MACROS = {
     "att": Macro("effect", "The effect on those who were treated.", EFFECT, "att"),
@@ -43,16 +58,16 @@ MACROS = {
     "ato": Macro("effect", "The effect where both arms are well represented.", EFFECT, "ato"),
     "atm": Macro("effect", "The effect on those whom 1:1 matching would keep.", EFFECT, "atm"),
     "effects": Macro("effect", "ATT, ATE and ATU together; for a balancing fit, its own estimand.", EFFECT, "main"),
-    "means": Macro("means", "Each arm's weighted mean.", (*OUTCOMES, "estimand", *INTERVAL, *CELLS)),
+    "means": Macro("means", "Each arm's weighted mean.", (*COMPARED, "estimand", *INTERVAL, *CELLS)),
     "bootstrap": Macro("bootstrap", "The effect in each bootstrap replicate.", DRAWS),
     "heterogeneity": Macro("heterogeneity", "A test of whether the effect differs between segments.", DRAWS),
     "placebo": Macro("placebo", "The effect on an outcome from before the treatment.", (*EFFECT, "estimand")),
     "sensitivity": Macro(
         "sensitivity",
         "How strong a hidden confounder would have to be.",
-        (*AUDIT, "estimator", *INTERVAL, "gamma"),
+        (*AUDIT, "cap_outcome", "estimator", *INTERVAL, "gamma"),
     ),
-    "influence": Macro("influence", "The rows that move the estimate most.", (*OUTCOMES, "estimand", "top", "fit")),
+    "influence": Macro("influence", "The rows that move the estimate most.", (*COMPARED, "estimand", "top", "fit")),
     "balance": Macro(
         "balance",
         "Each covariate in both arms, before and after weighting.",
@@ -61,8 +76,10 @@ MACROS = {
     "diagnostics": Macro("diagnostics", "Checks on the scores, the weights and the balance.", AUDIT),
     "weights": Macro("weights", "The table's rows with ipw_weight.", ("estimand", "fit")),
     "model": Macro("model", "The model's coefficients, and why any term was dropped.", ("fit",)),
-    "calibration": Macro("calibration", "Mean score against the share treated, by score bin.", ("bins", *CELLS)),
-    "overlap": Macro("overlap", "Rows and weight in each arm, by score bin.", ("estimand", "bins", *CELLS)),
+    "calibration": Macro(
+        "calibration", "Mean score against the share treated, by score bin.", ("bins", "control", *CELLS)
+    ),
+    "overlap": Macro("overlap", "Rows and weight in each arm, by score bin.", ("estimand", "bins", "control", *CELLS)),
 }
 
 
