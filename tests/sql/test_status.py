@@ -97,8 +97,8 @@ def test_a_rare_conversion_gets_the_plain_interval(con):
 def test_a_list_is_refused_where_one_value_is_wanted(con):
     fitted = fit(con, campaign(500))
     assert len(fitted.rows("att", outcome=pd.Index(["y", "id"]))) == 2
-    with pytest.raises(duckipw.InputError, match="segment takes one value"):
-        fitted.rows("att", segment=["region", "flag"])
+    with pytest.raises(duckipw.InputError, match="per takes one value"):
+        fitted.rows("att", per=["x", "flag"])
 
 
 def test_nested_shorthands_are_refused_by_name(con):
