@@ -11,6 +11,7 @@ MAX_SEGMENTS = 1_000
 MAX_OUTCOMES = 500
 MAX_REPLICATES = 100_000
 MAX_BINS = 10_000
+MAX_POINTS = 1_000  # times or quantiles in one call
 MAX_REPEATED_ROWS = 200_000_000  # that a frequency stands for, in a call that takes them one by one
 MAX_REFITTED_ROWS = 100_000  # in refit_bootstrap
 MAX_RESAMPLED_ROWS = 100_000_000  # and there, rows x replicates
@@ -44,5 +45,7 @@ SPARSE_VARIATION = 3
 MIN_CARRYING_UNITS_SPARSE = 10
 WIDEN_BELOW_CARRYING_UNITS = 25
 MIN_EXPECTED_EVENTS = 10  # in an arm that has none, at the other arm's rate
+
+WIDE_JUMP = 1.0  # in standard errors of a distribution function: past it, the values near a quantile count as tied
 
 EXACT_AUC_ROWS = 200_000

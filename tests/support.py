@@ -18,6 +18,7 @@ COVARIATES = ["x", "flag", "region"]
 CALLS = {name: {} for name in effects.MACROS} | {
     "heterogeneity": {"segment": "region"},
     "placebo": {"outcome": "id"},
+    "quantiles": {},
     "roi": {"cost": 0.5},
 }
 

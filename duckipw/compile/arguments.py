@@ -19,7 +19,9 @@ SEGMENTS = "CAST(nullif(segment, '') AS VARCHAR[])"
 OTHERS = "CAST(nullif(covariates, '') AS VARCHAR[])"
 ESTIMATES = among(kinds("estimator"))
 DROPS = f"missing_outcome = 'drop' AND {among(kinds('outcome'))}"
-READS_OUTCOMES = f"({ESTIMATES} OR {DROPS})"
+# A macro without an interval checks the weights, and needs only to know which rows have the outcome.
+_MEASURES = [kind for kind in kinds("outcome") if kind in (*kinds("estimator"), *kinds("level"))]
+READS_OUTCOMES = f"({among(_MEASURES)} OR {DROPS})"
 SEGMENTED = "segment <> ''"
 ACROSS = "across_groups = 'true'"
 POOLED = f"({ACROSS} AND kind <> 'roi')"  # ipw_roi adds up the groups' results, and does not pool their rows
@@ -71,7 +73,7 @@ def is_doubly_robust(model: Model) -> str:
     """The default for learned scores, except in a placebo check on a column that the fit did not model."""
     if not model.request.learned:
         return "estimator = 'aipw'"
-    return f"(estimator = 'aipw' OR estimator = '' AND (kind <> 'placebo' OR {is_modelled(model)}))"
+    return f"(estimator = 'aipw' OR estimator = '' AND {ESTIMATES} AND (kind <> 'placebo' OR {is_modelled(model)}))"
 
 
 def is_fixed(model: Model) -> str:

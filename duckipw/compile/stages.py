@@ -193,11 +193,16 @@ class Stages:
         return Choice({}, [*derivatives, Choice(options, usual)])
 
     @cached_property
+    def critical(self) -> Part:
+        usual = f"level = '{ARGUMENTS['level'].default}'"
+        return Choice({usual: [file("inference/critical", usual=True)]}, [file("inference/critical", usual=False)])
+
+    @cached_property
     def judgement(self) -> list[Part]:
         """From `estimates`, `variances` and `verdicts` to `judged`."""
-        usual = f"level = '{ARGUMENTS['level'].default}'"
-        critical = Choice({usual: [file("inference/critical", usual=True)]}, [file("inference/critical", usual=False)])
-        return [Choice({}, [critical, by_scale("inference/contrasts", "diagnostics/judged"), amendments.of_judged()])]
+        return [
+            Choice({}, [self.critical, by_scale("inference/contrasts", "diagnostics/judged"), amendments.of_judged()])
+        ]
 
     def _stored(self, name: str) -> Part:
         return self.by_estimand("rows/stored", name=name)

@@ -4,6 +4,7 @@
 --   mean_treated, mean_control, effect, effect_error, log_ratio_error, and z, the interval's multiplier
 {% from "parts.sql" import constant, in_contrasts, same %}
 {% from "inference/scales.sql" import on_scale, error_on %}
+{% from "inference/student.sql" import multiplier %}
 
 {% filter step("paired") %}
 SELECT cell_id, {{ constant("contrast", arms[1:]) or "contrast, " }}outcome_id, population, cell_group, segment,
@@ -22,13 +23,7 @@ SELECT verdicts.population, verdicts.cell_group, verdicts.segment, verdicts.cont
     centre_treated - centre_control + (rounding_treated - rounding_control) AS difference,
     {{ on_scale("mean_treated", "mean_control", "difference") }} AS effect, {{ error_on(scale) }} AS effect_error,
     CASE WHEN least(mean_treated, mean_control) > 0 THEN {{ error_on("lift") | trim }} END AS log_ratio_error,
-    {% if clustered %}
-    -- Student's t by Wallace's (1959) formula, on Satterthwaite's degrees of freedom: clusters are often few or uneven.
-    least(greatest(2 * carrying_units, 2), 1e6) AS freedom,
-    sqrt(freedom * (exp(pow(normal_z * (8 * freedom + 3) / (8 * freedom + 1), 2) / freedom) - 1)) AS z
-    {% else %}
-    normal_z AS z
-    {% endif %}
+    {{ multiplier() }}
 FROM verdicts JOIN outcome_names USING (sample_id) CROSS JOIN critical
 LEFT JOIN (paired JOIN variances USING (cell_id, contrast)) ON paired.outcome_id = outcome_names.outcome_id
     AND {{ same("paired", "verdicts", ["contrast", "population", "cell_group"]) }}

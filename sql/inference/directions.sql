@@ -1,11 +1,13 @@
 -- The direction H^-1 g along which a row's estimating equation s moves an estimate.
--- Reads derivatives and units. Gives:
+-- Reads units, and derivatives or the gradients that pieces.sql has summed. Gives:
 --   directions   cell_id, estimate_arm, outcome_id, group_id, slot, and direction, a list by term
 --   equations    the rows that were fitted, once for each outcome and slot, with the residual: s = residual x terms
 {% from "parts.sql" import each, pick %}
 {% from "inference/term_sums.sql" import term_sums %}
 
+{% if summed is undefined %}
 {{ term_sums("gradients", "(SELECT * FROM derivatives WHERE slope <> 0)", "cell_id, estimate_arm, outcome_id, group_id, slot, block", {"g": "slope"}) }}
+{% endif %}
 
 {% filter sums("directions") %}
 SELECT cell_id, estimate_arm, outcome_id, group_id, slot, list(entry ORDER BY row_term ASC) AS direction

@@ -6,7 +6,8 @@
 --     sum(psi^2) = sum(phi^2) + 2 g' H^-1 c + g' V g = sum(phi^2) + 2 g' t,   where t = H^-1 c + V g / 2
 --
 -- and two estimates' covariance is sum(phi_1 phi_0) + g_1' t_0 + g_0' t_1. Without blocks, the weights count as known.
--- Reads derivatives, or else influence. Gives variances, as every kind of inference does, for each cell_id and contrast:
+-- Reads derivatives, or else influence; or influence_sums, where pieces.sql has summed them.
+-- Gives variances, as every kind of inference does, for each cell_id and contrast:
 --   variance_treated, variance_control, covariance
 --   rounding_treated, rounding_control   sum(phi), which is what rounding took from the estimate
 --   carrying_units                       (sum of squares)^2 / (sum of fourth powers) of the contrast's influence
@@ -25,7 +26,9 @@ sum(phi) AS rounding, sum(phi * phi{{ per_copy }}) AS squares, sum({{ fourth("ph
 {%- endset %}
 
 {% if blocks %}
+{% if summed is undefined %}
 {{ term_sums("influence_sums", "derivatives", "cell_id, estimate_arm, group_id, slot, block", {"g": "slope", "c": "phi_s"}, moments) }}
+{% endif %}
 
 {% filter step("coefficient_sums") %}
 SELECT cell_id, {{ constant("contrast", arms[1:]) or "contrast, " }}{{ of(1, "g_row") }} AS g_1, {{ of(1, "t") }} AS t_1,
@@ -41,7 +44,7 @@ FROM (
 SELECT cell_id, contrast, 2 * sum(g_1 * t_1) AS fitted_1, 2 * sum(g_0 * t_0) AS fitted_0, sum(g_1 * t_0 + g_0 * t_1) AS fitted_10
 FROM coefficient_sums GROUP BY ALL
 {% endfilter %}
-{% else %}
+{% elif summed is undefined %}
 {% filter sums("influence_sums") %}
 SELECT cell_id, estimate_arm, 0 AS slot, {{ moments }}
 FROM influence GROUP BY ALL

@@ -36,7 +36,7 @@ LEFT JOIN (SELECT cell_id, estimate_arm, group_id, slot, term AS {{ level }}, d 
 {% endif %}
 
 {% filter rows("row_influence") %}
-SELECT cell_id, estimate_arm, {{ unit }} AS unit, phi_weight AS own, phi - phi_weight AS rest, mass FROM influence
+SELECT cell_id, estimate_arm, {{ unit }} AS unit, phi_weight AS own, phi - phi_weight AS rest, mass FROM {{ source | default("influence") }}
 {% if corrected %}
 UNION ALL
 SELECT cell_id, estimate_arm, unit, 0e0, correction, 0e0 FROM corrections

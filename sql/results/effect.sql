@@ -1,6 +1,7 @@
 -- ipw_att, ipw_ate, ipw_atu, ipw_ato, ipw_atm and ipw_effects: intervals, p-values, lifts and totals.
 -- Reads judged. Gives effects.
 {% from "inference/scales.sql" import from_scale %}
+{% from "inference/student.sql" import as_normal %}
 
 -- An arm that missed its rare large values has both its mean and its variance too low. So for a sparse outcome each
 -- end of the interval uses the variance that would hold there, which grows as the mean squared.
@@ -11,11 +12,7 @@ SELECT *, pow(effect_error, 2){{ " + CASE WHEN constant_outcome THEN borrowed EL
     (effect - z * (z * growth_down + sqrt(pow(z * growth_down, 2) + variance))) * if_bounded AS low,
     (effect + z * (z * growth_up + sqrt(pow(z * growth_up, 2) + variance))) * if_bounded AS high,
     least(abs(effect) / greatest(sqrt(variance + 2 * greatest(effect * growth_down, -effect * growth_up)), 1e-300), 40) * if_bounded AS t,
-    {% if clustered %}
-    sqrt(freedom * ln(1 + t * t / freedom)) * (8 * freedom + 1) / (8 * freedom + 3) AS x,
-    {% else %}
-    t AS x,
-    {% endif %}
+    {{ as_normal("t") }} AS x,
     CASE WHEN mean_control > 0 THEN mean_treated / mean_control * if_estimated END AS ratio,
     CASE WHEN {{ (scale == 'difference') | lower }} AND estimand NOT IN ('ATO', 'ATM') AND per_name IS NULL THEN target_size END AS size
 FROM judged

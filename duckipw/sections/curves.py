@@ -1,0 +1,86 @@
+"""Survival curves, the hazard ratio and quantile effects, where the user names their arguments."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any
+
+from duckipw import limits
+from duckipw.sections.section import Curve, Row, Section
+
+ARMS = ("treated", "control")
+FEWEST = limits.MIN_ARM_ROWS
+INTERVAL = {"ci_low": "Interval", "ci_high": "", "std_error": "", "p_value": ""}
+SIZES = {"n_treated": "", "n_control": ""}
+SURVIVAL = {"mean_treated": "Treated", "mean_control": "Control", "estimate": "Difference", **INTERVAL, **SIZES}
+QUANTILES = {
+    "quantile_treated": "Treated",
+    "quantile_control": "Control",
+    "estimate": "Difference",
+    **INTERVAL,
+    **SIZES,
+}
+
+
+def _has_durations(request: Mapping[str, Any], arguments: Mapping[str, Any]) -> bool:
+    return "duration" in arguments or "event" in arguments
+
+
+def _blank(row: Row, figures: Mapping[str, str]) -> Row:
+    return row | dict.fromkeys(figures.keys() - SIZES.keys())
+
+
+def _without_small_steps(rows: list[Row]) -> list[Row]:
+    """A step of one or two events since the last time shown, or as few survivors, would tell when those rows left."""
+    events: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    shown = []
+    for row in rows:
+        curve = repr([row["treated"], *(row[name] for name in takewhile(lambda name: name != "time", row))])
+        counts = [row[f"n_events_{arm}"] or 0 for arm in ARMS]
+        behind = [now - before for now, before in zip(counts, events[curve], strict=True)]
+        if any(0 < count < FEWEST for count in behind + [row[f"n_survivors_{arm}"] or 0 for arm in ARMS]):
+            row = _blank(row, SURVIVAL)
+        else:
+            events[curve] = counts
+        shown.append(row)
+    return shown
+
+
+def _rows_in_tail(row: Row) -> float:
+    """A quantile is some row's value, but tells of no row in particular unless few lie beyond it."""
+    sizes = [row[f"ess_{arm}"] or 0 for arm in ARMS]
+    return min(row["quantile"], 1 - row["quantile"]) * min(sizes)
+
+
+SECTIONS = [
+    Section(
+        "survival",
+        "Time to the event",
+        "Survival is the share still without the event at each time, and rmst is the mean time spent without it until "
+        "then. Censored rows are taken to have the same risk as the rows of their arm that are still followed.",
+        _has_durations,
+        keys={"measure": "VARCHAR", "time": "DOUBLE"},
+        figures=SURVIVAL,
+        curve=Curve("time", panels=("measure", "treated")),
+        withhold=_without_small_steps,
+    ),
+    Section(
+        "hazard_ratio",
+        "Hazard ratio",
+        "How many times as fast the event comes with the treatment, on average over the follow-up. 1 is no effect.",
+        _has_durations,
+        keys={},
+        figures={"estimate": "Ratio", **INTERVAL, **SIZES},
+        behind=lambda row: min(row[f"n_events_{arm}"] or 0 for arm in ARMS),
+    ),
+    Section(
+        "quantiles",
+        "Effects on quantiles",
+        "How each quantile of the outcome moves. It compares two distributions, and does not say which rows gained.",
+        lambda request, arguments: "quantiles" in arguments,
+        keys={"quantile": "DOUBLE"},
+        figures=QUANTILES,
+        curve=Curve("quantile", joined=False),
+        behind=_rows_in_tail,
+    ),
+]
