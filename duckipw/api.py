@@ -67,7 +67,8 @@ def fit(
         sample_weight: probability weights.
         frequency: a column of counts: a row stands for that many identical rows.
         by: fit one model for each value of these columns.
-        method: 'logit', 'probit', 'entropy', 'cbps', 'ipt', 'boosting' or a scikit-learn classifier.
+        method: 'logit', 'auto', 'probit', 'entropy', 'cbps', 'ipt', 'boosting' or a scikit-learn classifier. 'auto'
+            finds curves, products and targeting rules itself; it needs `outcome`, and serves one estimand.
         estimand: what a balancing method balances for; otherwise the macros' default.
         score: a column of scores to use instead of fitting.
         trim: leave out rows with scores outside (low, high), and refit.

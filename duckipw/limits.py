@@ -35,6 +35,14 @@ SQUARE_SMD_BAR = 0.2  # a variance ratio of about 0.75 or 1.33 for a normal cova
 SQUARE_SMD_CEILING = 0.35
 NOISE_MULTIPLE = 3.0
 
+# The bias check objects when the interval's chance of holding the truth is under 70%, or under 85% where the
+# propensity model fails its score test and so probably leaves more bias than is found. These are normal quantiles.
+COVERING_QUANTILE = 0.524
+COVERING_QUANTILE_IF_MISFIT = 1.036
+MISFIT_P_VALUE = 0.01
+MAX_IMPLIED_VARIANCE_RATIO = 2
+MIN_MATCHED_SHARE = 0.005  # a rule's share of an arm's weight, over its share of the population
+
 BOOTSTRAP_BUCKETS = 4_096
 MAX_FAILED_REPLICATE_SHARE = 0.01
 

@@ -63,7 +63,7 @@ FIT_OPTIONS: Options = {
     "sample_weight": one("COLUMN", "probability weights"),
     "frequency": one("COLUMN", "counts: a row stands for that many identical rows"),
     "by": several("one model for each value of these columns"),
-    "method": one("NAME", "logit (default), probit, entropy, cbps, ipt or boosting"),
+    "method": one("NAME", "logit (default), auto, probit, entropy, cbps, ipt or boosting"),
     "estimand": one("NAME", "ATT, ATE, ATU, ATO or ATM; entropy, cbps and ipt need it"),
     "score": one("COLUMN", "scores to use instead of fitting"),
     "trim": one("LOW,HIGH", "leave out rows with scores outside this range, and refit", type=score_range),

@@ -39,6 +39,8 @@ class Audits:
         names = self._file("rows/contrast_names", populations=self.main)
         judged = [Step("arguments", "SELECT false AS segmented, false AS pooled, false AS partial"), *names]
         queries = {"arm_sums": summed} | ({"cluster_counts": summed} if model.roles.cluster else {})
+        queries |= {"long_sums": summed} if long else {}
+        queries["gaps"] = [*names, *self._file("diagnostics/gaps", is_stored=True)]
         queries["comparisons"] = [*summed, *names, *self._file("diagnostics/comparisons", long=long)]
         queries["verdicts"] = [*judged, *self._file("diagnostics/figures"), *self._file("diagnostics/verdicts")]
         if request.cap:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from duckipw import limits
-from duckipw.compile import amendments, arguments, baselines, fingerprints
+from duckipw.compile import amendments, arguments, baselines, bias, fingerprints
 from duckipw.compile.arguments import DROPS, POOLED, SEGMENTED
 from duckipw.compile.facts import has_long_terms, outcome_blocks, unit_of, weight_blocks
 from duckipw.compile.parts import ASKED, Choice, Part, among, file, when
@@ -200,9 +200,12 @@ class Stages:
     @cached_property
     def judgement(self) -> list[Part]:
         """From `estimates`, `variances` and `verdicts` to `judged`."""
-        return [
-            Choice({}, [self.critical, by_scale("inference/contrasts", "diagnostics/judged"), amendments.of_judged()])
-        ]
+        checks = [bias.biases(self.model, self.is_judged, self.doubly_robust)]
+        if self.model.request.auto:
+            widened, same = (file("estimators/auto", shifted=shifted) for shifted in (True, False))
+            checks.append(Choice({self.doubly_robust: [widened]}, [same]))
+        judged = by_scale("inference/contrasts", "diagnostics/judged")
+        return [Choice({}, [self.critical, *checks, judged, amendments.of_judged()])]
 
     def _stored(self, name: str) -> Part:
         return self.by_estimand("rows/stored", name=name)

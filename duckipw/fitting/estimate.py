@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from duckipw import limits
 from duckipw.engines.base import Engine, Progress
 from duckipw.errors import FitError
+from duckipw.fitting.auto import fit_auto
 from duckipw.fitting.passes import solve_groups
 from duckipw.fitting.scores import normalised, probability_values, write_solutions, write_values
 from duckipw.fitting.stream import Stream
@@ -49,7 +50,7 @@ def estimate(engine: Engine, model: Model, groups: Sequence[int], progress: Prog
         # The refit overwrites the scores that chose its rows, so from here a score's presence chooses them.
         stream = Stream(engine, model, f"{model.read('score')} IS NOT NULL")
     counts = _fit(stream, tasks, groups, found, progress)
-    if learns_outcomes:
+    if learns_outcomes and not request.auto:
         _learn(stream, counts, groups, False, found, progress)
     if found.failures:
         write_values(stream, dict.fromkeys(model.owned_stems), list(found.failures))
@@ -87,9 +88,13 @@ def _fit(
     counts = counted.counts
     for group in groups:
         rows = counted.represented[group]
-        if group not in found.failures and (cause := _too_few(model, rows, bool(tasks), stream.is_trimmed)):
+        if group not in found.failures and (
+            cause := _too_few(model, rows, bool(tasks) or model.request.auto, stream.is_trimmed)
+        ):
             found.failures[group] = cause
-    if model.request.learned and not isinstance(model.request.method, Kept):
+    if model.request.auto:
+        fit_auto(stream, counts, [group for group in groups if group not in found.failures], progress)
+    elif model.request.learned and not isinstance(model.request.method, Kept):
         _learn(stream, counts, groups, True, found, progress)
     elif model.roles.score and "score" in model.owned_stems:
         score = Sql(model.roles.score.as_number)

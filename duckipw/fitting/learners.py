@@ -1,7 +1,7 @@
 """Scores and outcome predictions from scikit-learn estimators.
 
 Each row is predicted by a model that never saw its fold. Training takes a bounded sample of each
-group. A table cannot be written while it is read, so its rows are predicted and written a range at a time.
+group.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ from duckipw.errors import FitError, InputError
 from duckipw.fitting.rows import Rows, joined
 from duckipw.fitting.scores import probability_values
 from duckipw.fitting.stream import Stream
-from duckipw.formula import Sql, Value, text
+from duckipw.fitting.writing import row_identity, write_predictions
+from duckipw.formula import Sql, Value
 from duckipw.spec.model import Model
 from duckipw.spec.nuisance import outcome_stem
 
@@ -35,7 +36,6 @@ FOLDS = 5
 THREADED_ROWS = 50_000
 _CONTROLLER = ThreadpoolController()
 SCORED_ROWS = 200_000  # predicted at once
-HELD_VALUES = 4_000_000  # in memory before they are written
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,7 @@ class FoldLacksArm(Exception):
 def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: bool, progress: Progress) -> list[int]:
     """Write the scores, or else the outcome predictions. Returns the groups too small to cross-fit."""
     engine, model, request = stream.engine, stream.model, stream.model.request
-    identity = [column.sql for column in model.roles.by + model.roles.key] if not model.row_id else [model.row_id]
-    if not model.row_id and (not model.roles.key or model.roles.cluster):
-        raise InputError(
-            "The table has its own column named rowid, which hides the row identity that learned models are "
-            "written back by. Rename that column, or pass key without cluster."
-        )
-    row = model.row_id or f"hash(hash({', '.join(identity)}))"
+    row = row_identity(model)
     fold = f"CAST(hash(hash({model.unit_sql(row)}, {request.seed})) % {FOLDS} AS INTEGER)"
     arms = range(model.method.arms)
     outcomes = range(len(model.modelled_outcomes))
@@ -108,26 +102,8 @@ def learn(stream: Stream, counts: np.ndarray, groups: Sequence[int], scores: boo
 
     columns = {name: Sql(f"_ipw_{name}") for name in outputs}
     values: dict[str, Value] = probability_values(model, list(columns.values())) if scores else dict(columns)
-    for within in _ranges(stream, list(trained), row, HELD_VALUES // (len(outputs) + 1)):
-        scoring = stream.select(list(trained), where=within, fold=fold, row=f"CAST({row} AS UBIGINT)")
-        held = map(np.concatenate, zip(*engine.map_batches(scoring, predict, by_group=len(groups) > 1), strict=True))
-        engine.save_columns("learned", {f"_ipw_{name}": v for name, v in zip(["row", *outputs], held, strict=True)})
-        engine.write(
-            {model.written(stem): text(value) for stem, value in values.items()},
-            f"(FROM {engine.side('learned')})",  # a subquery has no rowid of its own
-            f"{within} AND CAST({row} AS UBIGINT) = _ipw_row",
-        )
-        engine.rows(f"DROP TABLE {engine.side('learned')}")
+    write_predictions(stream, list(trained), predict, outputs, values, fold=fold)
     return too_small
-
-
-def _ranges(stream: Stream, groups: Sequence[int], row: str, size: int) -> list[str]:
-    """Conditions that part the groups' rows into sets of about `size`. `row` counts the rows, or is a 64-bit hash."""
-    width = size if stream.model.row_id else 2**64 * size // stream.model.arms.rows
-    found = stream.engine.rows(
-        f"SELECT min({row}), max({row}) FROM {stream.source(groups)} GROUP BY {row} // {width} ORDER BY 1"
-    )
-    return [f"{row} BETWEEN {first} AND {last}" for first, last in found if groups]
 
 
 def _threads(rows: Rows) -> Any:

@@ -14,7 +14,7 @@ def aligned(model: Model, earlier: Model) -> Model | None:
     """The model with the earlier fit's centres, if the earlier groups' coefficients then mean the same."""
     request = model.request
     named = isinstance(request.method, str) and isinstance(request.outcome_model, str | None)
-    if not model.roles.by or not named:
+    if not model.roles.by or not named or request.auto:
         return None
     if (request.described(), model.arms.labels) != (earlier.request.described(), earlier.arms.labels):
         return None

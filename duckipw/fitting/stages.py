@@ -9,6 +9,7 @@ from duckipw.designs import study_of
 from duckipw.engines.base import Engine, Progress
 from duckipw.fitting import reuse
 from duckipw.fitting.estimate import estimate
+from duckipw.fitting.prognoses import save_prognoses
 from duckipw.fitting.tables import save_model
 from duckipw.spec.model import Model
 from duckipw.spec.request import Request
@@ -46,7 +47,8 @@ def complete(engine: Engine, model: Model, earlier: Model | None, progress: Prog
 
     progress("Checking balance", 0, 0)
     ((failures,),) = engine.rows(f"SELECT count(*) FROM {engine.side('failures')}")
-    model = engine.settle(replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim)))
+    model = replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim))
+    model = engine.settle(save_prognoses(engine, model))
     audits = _audits(engine, model)
     for name, steps in audits.queries().items():
         if not (model.scores and name == "fingerprints"):

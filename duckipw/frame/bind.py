@@ -65,6 +65,8 @@ def _nuisances(request: Request, roles: Roles, arms: Arms) -> tuple[Nuisance, ..
     """Supplied and learned scores have the logistic link's shape, and no equations."""
     count = len(arms.labels)
     method = method_for(request.method, request.estimand, count) if request.parametric else Method(count)
+    if request.auto:  # its weights have the form of entropy balancing's
+        method = method_for("entropy", request.estimand, count, "auto")
     models: list[Nuisance] = [Propensity(method, request.parametric, arms.sql, request.clip)]
     if request.censored:
         models.append(Censoring(Logit(), True, f"CAST({roles.outcomes[0].without_nan} IS NOT NULL AS DOUBLE)"))

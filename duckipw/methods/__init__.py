@@ -21,11 +21,11 @@ OUTCOME_MODELS: dict[str, type[Fractional | Linear]] = {"linear": Linear, "logit
 BALANCING = tuple(name for name, variants in METHODS.items() if None not in variants)
 
 
-def method_for(name: str, estimand: str | None, arms: int) -> Method:
+def method_for(name: str, estimand: str | None, arms: int, called: str | None = None) -> Method:
     chosen = METHODS[name][estimand if name in BALANCING else None](arms, estimand)
     if arms > 2 and chosen.needs_two_arms:
         raise InputError(
-            f"method={name!r}{f' for the {estimand}' if name in BALANCING else ''} needs two arms, and the "
-            f"treatment has {arms}. Use method='logit', or 'entropy' or 'ipt' for the ATE or ATU."
+            f"method={called or name!r}{f' for the {estimand}' if name in BALANCING else ''} needs two arms, and the "
+            f"treatment has {arms}. Use method='logit', or 'auto', 'entropy' or 'ipt' for the ATE or ATU."
         )
     return chosen

@@ -145,10 +145,10 @@ def _add_gram(into: np.ndarray, sample: Sample, spans: Spans, curvature: np.ndar
         # BLAS takes half as long over a matrix times its own transpose. Unlike @, dot always lets other threads run.
         into[group, :size, :size] += np.dot(scaled, (scaled if positive else dense).T)
         if len(sample.codes):
-            _add_levels(into[group], sample.codes[:, rows], dense * curvature[rows])
+            add_levels(into[group], sample.codes[:, rows], dense * curvature[rows])
 
 
-def _add_levels(into: np.ndarray, codes: np.ndarray, weighted: np.ndarray) -> None:
+def add_levels(into: np.ndarray, codes: np.ndarray, weighted: np.ndarray) -> None:
     """`weighted` is curvature times each dense term, and so starts with the curvature itself."""
     size, levels = len(weighted), np.arange(len(weighted), len(into))
     for k, code in enumerate(codes):

@@ -6,6 +6,7 @@ from typing import Protocol
 
 class Dialect(Protocol):
     hash_may_change: bool  # from one version of the engine to the next
+    writes_rows: bool  # whether predictions made in Python can be written to the rows
 
     def row_id(self, columns: Sequence[str]) -> str | None:
         """A number that tells the rows of a table with these columns apart, if the engine has one."""

@@ -9,7 +9,7 @@ from duckipw import designs
 from duckipw.errors import InputError, one_of
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
 from duckipw.spec.calls import ARGUMENTS
-from duckipw.spec.estimands import ESTIMANDS
+from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,13 @@ class Request:
         return self.score is None and not self.parametric
 
     @property
+    def auto(self) -> bool:
+        return isinstance(self.method, str) and self.method == "auto"
+
+    @property
     def balancing(self) -> bool:
-        return self.parametric and self.method in BALANCING
+        """Whether the weights are made for one estimand."""
+        return self.auto or (self.parametric and self.method in BALANCING)
 
     @property
     def parametric_outcomes(self) -> bool:
@@ -103,9 +108,9 @@ def make_request(**given: Any) -> Request:
         if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
             raise InputError(f"{argument} must be one name, as text; got {value!r}.")
     given["design"] = one_of("design", given.get("design", "point"), designs.NAMES)
-    given["method"] = _model("method", given.get("method", "logit"), [*METHODS, "boosting"], "predict_proba")
+    given["method"] = _model("method", given.get("method", "logit"), [*METHODS, "auto", "boosting"], "predict_proba")
     if given.get("outcome_model") is not None:
-        choices = [*OUTCOME_MODELS, "boosting"]
+        choices = [*OUTCOME_MODELS, "boosting", *["auto"] * (given["method"] == "auto")]
         given["outcome_model"] = _model("outcome_model", given["outcome_model"], choices, "predict")
     policies = list(ARGUMENTS["missing_outcome"].choices)
     for argument, choices in (("estimand", list(ESTIMANDS)), ("missing_outcome", policies)):
@@ -116,6 +121,8 @@ def make_request(**given: Any) -> Request:
     if isinstance(given.get("seed"), Integral):  # NumPy's too
         given["seed"] = int(given["seed"])
     request = Request(**given)
+    if request.auto:
+        request = replace(request, estimand=request.estimand or "ATT", outcome_model=request.outcome_model or "auto")
     if request.learned and request.outcome and request.outcome_model is None:
         request = replace(request, outcome_model="boosting")
     _check_combination(request)
@@ -124,7 +131,7 @@ def make_request(**given: Any) -> Request:
 
 def stored_request(described: Mapping[str, Any]) -> Request:
     """The request behind `Request.described`."""
-    named = (None, "boosting", *METHODS, *OUTCOME_MODELS)
+    named = (None, "auto", "boosting", *METHODS, *OUTCOME_MODELS)
     kept = {name: Kept(described[name]) for name in ("method", "outcome_model") if described[name] not in named}
     return make_request(**{**described, **kept})
 
@@ -181,8 +188,14 @@ def _check_combination(request: Request) -> None:
             not isinstance(request.seed, int) or not 0 <= request.seed < 2**31,
             f"seed must be a whole number from 0 to 2^31 - 1; got {request.seed!r}.",
         ),
+        (request.auto and not request.outcome, "method='auto' chooses its terms for an outcome. Pass outcome too."),
         (
-            request.balancing and request.estimand not in METHODS[method],
+            request.auto and (request.outcome_model != "auto" or cap is not None or request.censored),
+            "method='auto' sets its own weights and outcome model. Leave out outcome_model, cap and "
+            "missing_outcome='weight', or use method='logit'.",
+        ),
+        (
+            request.balancing and request.estimand not in MAIN_ESTIMANDS,
             f"method={method!r} balances for one estimand: pass estimand='ATT', 'ATU' or 'ATE'. "
             "For the ATO use method='logit', which balances its means exactly.",
         ),

@@ -1,7 +1,8 @@
 -- All that balance and status need of the rows, in one scan.
 -- Reads weighted. Gives `name`, for each sample_id, population, cell_group, segment and arm: counts, sums of weights,
 -- and lists by dense term, the intercept first. plain_k sums base_weight x^k, and weighted_k sums w x^k, except that
--- weighted_4 sums (w x^2)^2.
+-- weighted_4 sums (w x^2)^2. implied_squares is, by arm, this row's part of the sum of w^2 that the scores lead one to
+-- expect there. plain_curves and weighted_curves sum the further terms of the bias check.
 {% from "parts.sql" import tally %}
 {% macro by_term(name, first, pattern, every=false) -%}
 [{{ first }}{% for term in dense_terms %}, {{ pattern | replace("{}", term) if every or term in continuous_terms else "0" }}{% endfor %}] AS {{ name }}
@@ -11,7 +12,13 @@
 {% macro violates(a) %}(fitted_0 < least_probability OR fitted_{{ a }} < least_probability){% endmacro %}
 
 {% filter rows("audited") %}
-SELECT *, {{ MIN_EXPECTED_COUNTERPARTS }}e0 / {{ "group_size" if by else n_represented }} AS least_probability FROM weighted WHERE outcome_id = sample_id
+SELECT *, {{ MIN_EXPECTED_COUNTERPARTS }}e0 / {{ "group_size" if by else n_represented }} AS least_probability
+    {%- for curve in curves %},
+    {{ curve }} AS curve_{{ loop.index0 }}
+    {%- endfor %}
+
+FROM weighted{{ " LEFT JOIN " ~ stored("ramps") ~ " USING (group_id)" if by and curves }}
+WHERE outcome_id = sample_id
 {% endfilter %}
 
 {% filter sums(name) %}
@@ -33,6 +40,10 @@ SELECT sample_id, population, cell_group, segment, arm,
     [{% for a in arms[1:] %}{{ tally(violates(a)) }}{{ ", " if not loop.last }}{% endfor %}] AS n_violating,
     [{% for a in arms[1:] %}sum(CASE WHEN {{ violates(a) }} THEN target ELSE 0 END){{ ", " if not loop.last }}{% endfor %}] AS target_violating,
     sum(target) AS target_sum,
+    [{% for a in arms %}sum(base_weight * target * {{ "1" if name == "odds_sums" else "h" }} / {{ p[a] }}{{ per_copy }}){{ ", " if not loop.last }}{% endfor %}] AS implied_squares,
+    {% for side, weight in [["plain", plain], ["weighted", "w * "]] if curves %}
+    [{% for _ in curves %}sum({{ weight }}curve_{{ loop.index0 }}){{ ", " if not loop.last }}{% endfor %}] AS {{ side }}_curves,
+    {% endfor %}
     sum(base_weight * base_weight{{ per_copy }}) AS plain_squares, sum(w * w{{ per_copy }}) AS weighted_squares,
     sum(base_weight * w{{ per_copy }}) AS products, max(base_weight{{ per_copy }}) AS plain_largest,
     max(w{{ per_copy }}) AS weighted_largest, max((base_weight + w){{ per_copy }}) AS both_largest,

@@ -18,6 +18,8 @@ SELECT {{ cell }}, estimand, focal, treated, control, failure, failure_status, f
     CAST(sum(CASE WHEN arm < 0 OR NOT unfitted THEN n_rows - n_used ELSE 0 END) AS BIGINT) AS n_excluded,
     sum(CASE WHEN arm IN (0, contrast) AND unfollowed_share > 1e-9 THEN n_unfollowed ELSE 0 END) AS n_unfollowed,
     coalesce(max(CASE WHEN arm IN (0, contrast) THEN unfollowed_share END), 0) AS unfollowed_share,
+    -- Rows with extreme weights are rare in their own arm, and a sample that lacks them looks more precise than it is.
+    greatest({% for a in ["0", "contrast"] %}sum(implied_squares[{{ a }} + 1]) / nullif(max(CASE arm WHEN {{ a }} THEN weighted_squares END), 0){{ ",\n        " if loop.first }}{% endfor %}) AS implied_ratio,
     sum(target_sum) AS target_size,
     sum(CASE WHEN target_violating[contrast] > 0 AND estimand NOT IN ('ATO', 'ATM') THEN n_violating[contrast] ELSE 0 END) AS n_extreme,
     coalesce(sum(target_violating[contrast]) / nullif(sum(target_sum), 0), 0) AS extreme_share
@@ -67,14 +69,16 @@ GROUP BY ALL
 -- Learned and supplied scores need not show a one-armed level, nor do any scores within a part of the rows.
 -- There a small level often lacks an arm by chance.
 {% filter step("figures") %}
-SELECT arms.*, terms.* EXCLUDE ({{ cell }}), segmented,
+SELECT arms.*, terms.* EXCLUDE ({{ cell }}), segmented, missed,
     {{ "cluster_counts.n_clusters" if clustered else "NULL" }} AS n_clusters,
     CASE WHEN ess_treated + ess_control > 0 THEN coalesce(largest_smd, 0) END AS max_abs_smd,
-    CASE WHEN n_one_armed >= CASE WHEN partial THEN {{ MIN_ONE_ARMED_ROWS }} ELSE 1 END THEN n_one_armed ELSE 0 END AS n_in_level,
+    CASE WHEN n_one_armed >= CASE WHEN partial OR {{ auto | lower }} THEN {{ MIN_ONE_ARMED_ROWS }} ELSE 1 END THEN n_one_armed ELSE 0 END AS n_in_level,
     CAST(greatest(n_extreme, n_in_level, n_unfollowed) AS BIGINT) AS n_without_overlap,
     greatest(extreme_share, unfollowed_share, coalesce(n_in_level / nullif(CASE estimand
         WHEN 'ATT' THEN n_treated WHEN 'ATU' THEN n_control ELSE n_treated + n_control END, 0), 0)) AS share_without_overlap
 FROM arm_figures AS arms CROSS JOIN arguments
+LEFT JOIN (SELECT group_id, cause AS missed FROM {{ stored("causes") }} WHERE role = 'misfit' AND NOT {{ auto | lower }})
+    ON group_id = CASE WHEN pooled THEN -1 ELSE arms.cell_group END
 LEFT JOIN term_figures AS terms ON {{ same("terms", "arms", ["sample_id", "population", "cell_group", "contrast"]) }}
 {% if clustered %}
 LEFT JOIN cluster_counts ON {{ same("cluster_counts", "arms", ["sample_id", "cell_group"]) }}

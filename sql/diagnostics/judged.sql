@@ -1,6 +1,8 @@
 -- The reasons that depend on the outcome, on top of the verdict on the weights.
--- Reads contrasts. Gives judged: reasons, status and message; and if_estimated and if_bounded, which are 1 where the
+-- Reads contrasts and biases. Gives judged: reasons, status and message; and if_estimated and if_bounded, which are 1 where the
 -- estimate and its interval may be shown, and else NULL.
+{% from "inference/scales.sql" import error_on %}
+
 {% filter step("effect_reasons") %}
 SELECT *, mean_treated + mean_control IS NULL AS no_mean, effect IS NULL AS no_ratio,
     NOT coalesce(isfinite(effect + effect_error), false) AS overflow,
@@ -14,8 +16,17 @@ SELECT *, mean_treated + mean_control IS NULL AS no_mean, effect IS NULL AS no_r
     -- A 0/1 outcome has no large values to miss.
     sparse AND highest <> 1 AND carrying_units < {{ WIDEN_BELOW_CARRYING_UNITS }}{{ " AND false" if scale != "difference" }} AS sparse_outcome,
     failed_replicates > {{ MAX_FAILED_REPLICATE_SHARE }} * replicates AS many_failed_replicates,
-    failed_replicates > 0 AND NOT many_failed_replicates AS some_failed_replicates
-FROM contrasts
+    failed_replicates > 0 AND NOT many_failed_replicates AS some_failed_replicates,
+    (abs(naive_difference - fitted_difference) <= 1e-12 * (abs(lowest) + abs(highest))) IS NOT TRUE AS unchecked,
+    -- The interval's chance of holding the truth is about Phi((1.96 error - |gap|) / s), if the estimate less the gap
+    -- is unbiased and has the standard error s.
+    bias_treated - bias_control AS gap, {{ "effect_error" if scale == "difference" else error_on("difference") | trim }} AS gap_error,
+    NOT unchecked AND abs(gap) > 1e-9 * (highest - lowest) + 1.96 * gap_error - least(gap_error, residual_error)
+        * CASE WHEN missed IS NULL THEN {{ COVERING_QUANTILE }}e0 ELSE {{ COVERING_QUANTILE_IF_MISFIT }}e0 END AS biased,
+    unmatched_rule IS NOT NULL AS unmatched, unchecked AND missed IS NOT NULL AS misfit,
+    (biased OR misfit OR prior_status = 'imbalanced'{{ " OR prior_status = 'weak_overlap'" if offers_auto and not auto }}) AND remedy IS NOT NULL AS advice
+FROM contrasts LEFT JOIN biases ON bias_outcome = lower(outcome) AND bias_population = population AND bias_contrast = contrast
+    AND bias_group = cell_group AND bias_segment IS NOT DISTINCT FROM segment
 {% endfilter %}
 
 {% filter step("judged") %}

@@ -14,6 +14,10 @@ SELECT * EXCLUDE (mixed, ones, odds) REPLACE (
     mixed AS population,
     ones * target_sum AS target_sum,
     [ones * target_violating[1]] AS target_violating,
+    list_transform(implied_squares, lambda inverse, j: ones * CASE WHEN odds = 1 THEN inverse WHEN j = arm + 1 THEN plain_squares ELSE inverse - plain_squares END) AS implied_squares,
+    {% if curves %}
+    list_transform(plain_curves, lambda plain, j: ones * plain + odds * weighted_curves[j]) AS weighted_curves,
+    {% endif %}
     ones * plain_squares + 2 * ones * odds * products + odds * weighted_squares AS weighted_squares,
     CASE WHEN ones = 0 THEN weighted_largest WHEN odds = 0 THEN plain_largest ELSE both_largest END AS weighted_largest,
     list_transform(plain_1, lambda plain, j: ones * plain + odds * weighted_1[j]) AS weighted_1,

@@ -14,9 +14,12 @@ SELECT *,
     NOT lack_follow_up AND n_without_overlap > 0 AS some_without_counterparts,
 
     n_uneven > 0 AND NOT segmented AND NOT {{ balancing | lower }} AS unequal_means,
-    n_uneven > 0 AND NOT segmented AND {{ balancing | lower }} AS balance_undone,
+    n_uneven > 0 AND NOT segmented AND {{ (balancing and not auto) | lower }} AS balance_undone,
+    n_uneven > 0 AND NOT segmented AND {{ auto | lower }} AS balance_out_of_reach,
     n_uneven > 0 AND segmented AS unequal_in_segment,
-    n_uneven_squares > 0 AS unequal_spread,
+    -- method='auto' balances curves within a tolerance, and its interval allows for what is left.
+    n_uneven_squares > 0 AND NOT {{ auto | lower }} AS unequal_spread,
+    implied_ratio > {{ MAX_IMPLIED_VARIANCE_RATIO }} AND NOT {{ auto | lower }} AS thin_tail,
 
     least(ess_treated, ess_control) < {{ MIN_EFFECTIVE_ROWS }}
         OR greatest(largest_share_treated, largest_share_control) > {{ MAX_WEIGHT_SHARE }} AS extreme_weights,
@@ -28,7 +31,15 @@ SELECT *,
     {{ capped | lower }} AS capped,
     n_no_treatment > 0 AS missing_treatment,
     n_no_outcome > 0 AND NOT {{ censored | lower }} AS missing_outcome,
-    n_no_outcome > 0 AND {{ censored | lower }} AS lost_to_follow_up
+    n_no_outcome > 0 AND {{ censored | lower }} AS lost_to_follow_up,
+
+    {% set segments = "CASE WHEN segmented THEN ', and the segment column in by' END" %}
+    {% if auto %}
+    CASE WHEN segmented THEN {{ sentence("use_by") }} END AS remedy
+    {% else %}
+    CASE WHEN {{ offers_auto | lower }} AND estimand IN ('ATE', 'ATU'{{ ", 'ATT'" if arms | length == 2 }}) THEN {{ sentence("use_auto", segments=segments) }}
+        ELSE {{ sentence("add_terms", segments=segments) }} END AS remedy
+    {% endif %}
 FROM figures
 {% endfilter %}
 
@@ -36,6 +47,7 @@ FROM figures
 SELECT *, {{ judgement("weights", ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"], "prior_",
     rows="CASE WHEN n_without_overlap > 0 THEN format('{} rows ({:.2f}% of the target population)', n_without_overlap, 100 * share_without_overlap) ELSE 'The rows' END",
     cause="coalesce(nullif(concat_ws(', and ', treated_level_name, control_level_name), ''), 'the arms are separated, most of all by ' || most_different, 'their scores are extreme')",
+    or_auto="CASE WHEN " ~ (offers_auto and not auto) | lower ~ " AND n_in_level BETWEEN 1 AND " ~ (MIN_ONE_ARMED_ROWS - 1) ~ " THEN " ~ sentence("pool_by_auto") ~ " END",
     terms="concat(most_uneven, ' and ' || nullif(n_uneven - 1, 0) || ' more')",
     fewest_clusters="least(n_clusters_treated, n_clusters_control)",
     effective_size="least(ess_treated, ess_control)",

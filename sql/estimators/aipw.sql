@@ -3,7 +3,7 @@
 -- With a baseline, y is the change from it, and each arm's mean gains the population's mean baseline. That is the
 -- difference in differences of Sant'Anna and Zhao (2020) or, with no model to predict from, that of Abadie (2005).
 -- Reads weighted. Gives estimates and influence, as hajek.sql describes them. The influence also has a lever: how
--- much the estimate moves with the row's prediction.
+-- much the estimate moves with the row's prediction. An estimate's shift is its distance from the Hajek mean.
 {% from "parts.sql" import each %}
 {% from "estimators/parts.sql" import cell_id, in_cell, in_population, outcome_summary %}
 
@@ -32,6 +32,7 @@ FROM (
         fsum(target * {{ "(baseline + y_hat)" if differenced else "y_hat" }}) / target_sum AS y_hat_mean, fsum(target * per_hat) / target_sum AS per_hat_mean,
         y_hat_mean + fsum(arm_w * (y - y_hat)) / weight_sum AS y_mean,
         nullif(per_hat_mean + fsum(arm_w * (per - per_hat)) / weight_sum, 0) AS per_mean,
+        y_mean / per_mean - fsum(arm_w * y) / nullif(sum(arm_w * per), 0){{ " - fsum(target * baseline) / target_sum" if differenced }} AS shift,
         {{ outcome_summary("CAST(arm = estimate_arm AS DOUBLE) * base_weight") }}
     FROM predicted
     GROUP BY outcome_id, population, cell_group, segment, estimate_arm

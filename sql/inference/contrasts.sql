@@ -17,7 +17,7 @@ FROM estimates{{ in_contrasts() }} GROUP BY ALL
 {% filter step("contrasts") %}
 SELECT verdicts.population, verdicts.cell_group, verdicts.segment, verdicts.contrast, outcome_names.outcome_id, cell_id,
     estimand, focal, outcome, treated, control, n_treated, n_control, n_excluded, ess_treated, ess_control, max_abs_smd,
-    target_size, prior_reasons, prior_status, prior_message, level, se_method, per_name, replicates, lowest, highest,
+    target_size, prior_reasons, prior_status, prior_message, missed, remedy, level, se_method, per_name, replicates, lowest, highest,
     naive_difference, centre_treated, centre_control, variance_treated, variance_control, covariance, carrying_units,
     failed_replicates, centre_treated + rounding_treated AS mean_treated, centre_control + rounding_control AS mean_control,
     centre_treated - centre_control + (rounding_treated - rounding_control) AS difference,
@@ -25,7 +25,7 @@ SELECT verdicts.population, verdicts.cell_group, verdicts.segment, verdicts.cont
     CASE WHEN least(mean_treated, mean_control) > 0 THEN {{ error_on("lift") | trim }} END AS log_ratio_error,
     {{ multiplier() }}
 FROM verdicts JOIN outcome_names USING (sample_id) CROSS JOIN critical
-LEFT JOIN (paired JOIN variances USING (cell_id, contrast)) ON paired.outcome_id = outcome_names.outcome_id
+LEFT JOIN (paired JOIN {{ "widened" if auto else "variances" }} USING (cell_id, contrast)) ON paired.outcome_id = outcome_names.outcome_id
     AND {{ same("paired", "verdicts", ["contrast", "population", "cell_group"]) }}
 WHERE CASE WHEN n_missing > 0 OR NOT is_finite THEN error({{ sentence("unusable_outcome_censored" if censored else "unusable_outcome",
     what="outcome, ' or its denominator ' || per_name",

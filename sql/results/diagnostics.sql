@@ -52,6 +52,7 @@ FROM (
         {{ at_most("share_without_overlap", "share_without_overlap", MAX_SHARE_WITHOUT_COUNTERPART, "no_counterparts") }},
         {{ check("max_abs_smd", "max_abs_smd", "smd_limit", "n_uneven > 0", "unequal_means") }},
         {{ check("max_abs_smd_of_square", "max_abs_square_smd", "square_limit", "unequal_spread", "unequal_spread") }},
+        {{ check("implied_variance_ratio", "implied_ratio", "NULL" if auto else MAX_IMPLIED_VARIANCE_RATIO, "thin_tail", "thin_tail") }},
         {{ check("n_no_treatment", "n_no_treatment") }},
         {{ check("n_no_outcome", "n_no_outcome") }},
         {% if clustered %}

@@ -1,6 +1,6 @@
 -- ipw_att, ipw_ate, ipw_atu, ipw_ato, ipw_atm and ipw_effects: intervals, p-values, lifts and totals.
 -- Reads judged. Gives effects.
-{% from "inference/scales.sql" import from_scale %}
+{% from "inference/scales.sql" import from_scale, on_scale %}
 {% from "inference/student.sql" import as_normal %}
 
 -- An arm that missed its rare large values has both its mean and its variance too low. So for a sparse outcome each
@@ -28,6 +28,7 @@ FROM (SELECT *, 2 * {{ normal_tail("x") }} AS p_value FROM intervals)
 SELECT * REPLACE (mean_treated * if_estimated AS mean_treated, mean_control * if_estimated AS mean_control),
     {{ from_scale("effect") }} * if_estimated AS estimate, effect_error * if_bounded AS std_error,
     {{ from_scale("low") }} AS ci_low, {{ from_scale("high") }} AS ci_high,
+    CASE WHEN NOT unchecked THEN ({% if scale == "difference" %}gap{% else %}exp(effect) - exp({{ on_scale("(mean_treated - bias_treated)", "(mean_control - bias_control)", none) }}){% endif %}) * if_estimated END AS bias,
     ratio - 1 AS lift, ratio * exp(-z * log_ratio_error * if_bounded) - 1 AS lift_ci_low,
     ratio * exp(z * log_ratio_error * if_bounded) - 1 AS lift_ci_high,
     effect * if_estimated * size AS total, low * size AS total_ci_low, high * size AS total_ci_high,

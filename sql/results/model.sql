@@ -1,4 +1,5 @@
--- ipw_model. Coefficients are on the covariates' own scale. A category's reference level has no row.
+-- ipw_model. Coefficients are on the covariates' own scale. A category's reference level has no row. For
+-- method='auto' the rows are its terms, each with how it is held.
 -- Gives model_terms.
 {% filter step("model_terms") %}
 SELECT group_id AS cell_group, model_id, block, position, term_id, concat(covariate, ' = ' || level) AS term, covariate, level,
@@ -6,4 +7,8 @@ SELECT group_id AS cell_group, model_id, block, position, term_id, concat(covari
 FROM {{ stored("coefficients") }}
 JOIN (SELECT term AS term_id, position, covariate, level FROM {{ stored("terms") }}) USING (term_id)
 CROSS JOIN guard WHERE _ipw_is_fresh
+{% if auto %}
+UNION ALL BY NAME
+SELECT group_id AS cell_group, position, term, note, 'auto' AS model FROM {{ stored("additions") }} CROSS JOIN guard WHERE _ipw_is_fresh
+{% endif %}
 {% endfilter %}

@@ -23,6 +23,7 @@ BATCH_ROWS = 16_384
 
 class DuckDialect:
     hash_may_change = True
+    writes_rows = True
 
     def __init__(self, has_row_id: bool | None = None) -> None:
         self.has_row_id = has_row_id  # None for a table, which has one unless a column hides it

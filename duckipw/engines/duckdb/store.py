@@ -32,7 +32,7 @@ from duckipw.spec.model import Model
 from duckipw.spec.records import model_of, record_of
 from duckipw.spec.request import Request
 
-SCRATCH_TABLES = ("slopes", "levels", "kept", "moves", "arm_sums", "cluster_counts")
+SCRATCH_TABLES = ("slopes", "levels", "kept", "moves", "arm_sums", "long_sums", "cluster_counts")
 
 # Logged, and not a warning, which a program may have turned into an error.
 ADDED = (

@@ -18,6 +18,7 @@ INFINITY = "CAST('inf' AS DOUBLE)"
 
 class SparkDialect:
     hash_may_change = False
+    writes_rows = False
 
     def row_id(self, columns: Sequence[str]) -> str:
         return PLACE

@@ -27,7 +27,10 @@ TOKEN_PROPERTY = "duckipw.model"  # on the table of scores. Spark would redact a
 MODEL_PREFIX = "ipw_model_"
 LAYOUT = pa.schema({"part": pa.string(), "place": pa.int64(), "text": pa.string(), "arrow": pa.binary()})
 CHUNK_ROWS = 500_000
-SIDE_TABLES = ("groups", "terms", "failures", "coefficients", "covariance", "comparisons", "verdicts")
+SIDE_TABLES = (
+    *("groups", "terms", "failures", "coefficients", "covariance", "comparisons", "verdicts"),
+    *("prognoses", "causes", "ramps", "gaps"),
+)
 
 Part = tuple[str, int, str | None, bytes | None]
 

@@ -86,7 +86,7 @@ MACROS = {
 EFFECT_COLUMNS = (
     "estimand outcome estimate std_error ci_low ci_high p_value status mean_treated mean_control naive_difference "
     "lift lift_ci_low lift_ci_high total total_ci_low total_ci_high n_treated n_control n_excluded ess_treated "
-    "ess_control max_abs_smd se_method message treated control p_adjusted reasons"
+    "ess_control max_abs_smd se_method message treated control p_adjusted reasons bias"
 )
 # What each plan's result can hold after its by and segment columns.
 COLUMNS = {

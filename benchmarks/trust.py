@@ -1,0 +1,129 @@
+"""Does `ok` mean that the interval covers? Runs simulated studies through the default method and method='auto'.
+
+    python benchmarks/trust.py [--seed N] [--studies N] [--only TEXT] [--designs FILE] [--remedies] [--acic FOLDER]
+
+A file of other designs has AUDIT, CORRECT and make, as designs.py has.
+"""
+
+import argparse
+import runpy
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+import duckipw
+
+ESTIMANDS = ("ATT", "ATE")
+ROLES = ("study", "z", "y", "cluster")
+
+
+def effects(frame: pd.DataFrame, estimands: Iterable[str], splines: bool = False, **options: Any) -> list[pd.DataFrame]:
+    """For each estimand, a row for each study."""
+    covariates = [name for name in frame if name not in ROLES]
+    if splines:
+        covariates = [f"spline({name})" if frame[name].nunique() > 20 else name for name in covariates]
+    with duckdb.connect() as con:
+        con.from_df(frame).create("studies")
+        roles = {"by": "study", "cluster": "cluster" if "cluster" in frame else None}
+        duckipw.fit(con, "studies", treatment="z", outcome="y", covariates=covariates, **roles, **options)
+        return [con.sql(f"FROM ipw_{estimand}('studies') ORDER BY study").df() for estimand in estimands]
+
+
+def judged(rows: pd.DataFrame, truth: float | np.ndarray, **labels: str) -> pd.DataFrame:
+    covers = (rows.ci_low <= truth) & (truth <= rows.ci_high)
+    return pd.DataFrame({"covers": covers, "ok": rows.status == "ok", "error": rows.estimate - truth, **labels})
+
+
+def run(designs: dict[str, Any], name: str, arguments: argparse.Namespace) -> pd.DataFrame:
+    frame, *truths = designs["make"](name, seed=arguments.seed, studies=arguments.studies)
+    found = {"default": effects(frame, ESTIMANDS)}
+    found["auto"] = [effects(frame, [estimand], method="auto", estimand=estimand)[0] for estimand in ESTIMANDS]
+    if arguments.remedies:
+        found["entropy"] = effects(frame, ["ATT"], method="entropy", estimand="ATT")
+        found["splines"] = effects(frame, ["ATT"], splines=True)
+        found["cap"] = effects(frame, ["ATT"], cap=0.99)
+    return pd.concat(
+        judged(rows, truth, design=name, method=method, estimand=estimand)
+        for method, results in found.items()
+        for estimand, truth, rows in zip(ESTIMANDS, truths, results, strict=False)
+    )
+
+
+def table(header: list[str], rows: Iterable[list[Any]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(f"{100 * cell:.0f}" if isinstance(cell, float) else str(cell) for cell in row), "|")
+    print()
+
+
+def report(results: pd.DataFrame, correct: list[str]) -> None:
+    results["wrong"] = results.ok & ~results.covers
+    summary = []
+    for (estimand, method), part in results.groupby(["estimand", "method"], sort=False):
+        shares = part.groupby("design")[["covers", "wrong"]].mean()
+        pooled = [f"{100 * share:.1f}" for share in (part.covers.mean(), part.covers[part.ok].mean())]
+        right = part.ok[part.design.isin(correct)].mean()
+        summary.append([estimand, method, *pooled, shares.covers.min(), part.ok.mean(), right, shares.wrong.max()])
+    figures = [
+        "Covers",
+        "Covers if `ok`",
+        "Covers, worst design",
+        "`ok`",
+        "`ok`, model right",
+        "`ok` and misses, worst",
+    ]
+    table(["Estimand", "Method", *figures], summary)
+
+    for estimand in ESTIMANDS:
+        rows = []
+        for name, part in results[results.estimand == estimand].groupby("design", sort=False):
+            default, auto = (part[part.method == method] for method in ("default", "auto"))
+            ratio = np.sqrt((auto.error**2).mean() / (default.error**2).mean())
+            shares = [side[figure].mean() for side in (default, auto) for figure in ("covers", "ok", "wrong")]
+            rows.append([name, len(default), *shares, f"{ratio:.2f}"])
+        figures = [f"{method}{figure}" for method in ("", "auto: ") for figure in ("covers", "`ok`", "`ok` and misses")]
+        table([estimand, "Studies", *figures, "RMSE, auto / default"], rows)
+
+
+def acic(folder: Path) -> None:
+    """The ten sets of the ACIC 2016 challenge (Dorie and others 2019) that causallib ships."""
+    covariates, parts, truths = pd.read_csv(folder / "x.csv"), [], []
+    for study in range(1, 11):
+        drawn = pd.read_csv(folder / f"zymu_{study}.csv")
+        parts.append(covariates.assign(study=study, z=drawn.z, y=drawn.y0.mask(drawn.z == 1, drawn.y1)))
+        effect = drawn.mu1 - drawn.mu0
+        truths.append([effect[drawn.z == 1].mean(), effect.mean()])
+    rows = []
+    for estimand, truth in zip(ESTIMANDS, np.transpose(truths), strict=True):
+        for method in ("logit", "auto"):
+            found = judged(effects(pd.concat(parts), [estimand], method=method, estimand=estimand)[0], truth)
+            counts = found.error.count(), found.covers.sum(), found.ok.sum(), (found.ok & ~found.covers).sum()
+            rows.append([estimand, method, *counts, f"{np.sqrt((found.error**2).mean()):.3f}"])
+    table(["ACIC 2016", "Method", "Estimates", "Cover", "`ok`", "`ok` and miss", "RMSE"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=11)
+    parser.add_argument("--studies", type=int, help="in each design")
+    parser.add_argument("--only", default="", help="designs with this in their name")
+    parser.add_argument("--designs", default=Path(__file__).with_name("designs.py"))
+    parser.add_argument("--remedies", action="store_true", help="also entropy balancing, splines and cap")
+    parser.add_argument("--acic", type=Path, help="only causallib's folder datasets/data/acic_challenge_2016")
+    arguments = parser.parse_args()
+    if arguments.acic:
+        return acic(arguments.acic)
+    designs, results = runpy.run_path(str(arguments.designs)), []
+    for name in designs["AUDIT"]:
+        if arguments.only in name:
+            print(name, file=sys.stderr)
+            results.append(run(designs, name, arguments))
+    return report(pd.concat(results, ignore_index=True), designs["CORRECT"])
+
+
+if __name__ == "__main__":
+    main()

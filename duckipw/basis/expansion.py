@@ -1,0 +1,98 @@
+"""The terms that a model of straight lines may have missed: curves, products and targeting rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, permutations
+
+import numpy as np
+
+from duckipw.basis.curves import Curve, evaluate
+from duckipw.basis.rules import find_rules
+from duckipw.basis.shapes import Shape
+from duckipw.basis.study import Study, solve, spreads
+from duckipw.basis.treatment import Scores
+
+CURVED_COLUMNS = 16
+PAIRS = 45
+TRIPLED_COLUMNS = 5
+TRIPLES_FROM_ROWS = 1_000
+STEPPED_COLUMNS = 4
+SQUARED_COLUMNS = 3
+BENT_FROM_ROWS = 500
+RULE_COLUMNS = 8
+RULES_FROM_ERRORS = 3.0  # a rule shows in the curves and products around it, so without such a sign none is sought
+SCREENED_OUTCOMES = 8
+
+
+@dataclass(frozen=True)
+class Expansion:
+    curves: list[Curve]
+    values: np.ndarray  # (curves, rows), standardised
+    centres: np.ndarray
+    spreads: np.ndarray
+    errors: np.ndarray  # each curve's score test against the treatment, in standard errors
+
+
+def expand(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores]) -> Expansion:
+    """`arms` holds the scores of each arm but the control."""
+    factors = [shape.factor() for shape in shapes]
+    centred = np.array([factor.at(study.x) for factor in factors]).reshape(-1, len(study))
+    centred /= spreads(centred)[:, None]
+    # A confounder must matter to both the outcome and the treatment, if only in a product.
+    treatments, outcomes = np.array([scores.residual for scores in arms]), _within_arms(study)
+    alone = _strength(centred, outcomes), _strength(centred, study.in_arm[1:] - study.in_arm[1:].mean(1)[:, None])
+    outcomes -= solve(study.linear @ study.linear.T, study.linear @ outcomes.T).T @ study.linear
+    paired = _pair_strength(centred, outcomes[:SCREENED_OUTCOMES]), _pair_strength(centred, treatments)
+    ranked = np.argsort(-(alone[0] + alone[1] + (paired[0] + paired[1]).max(axis=1, initial=0)), kind="stable")
+
+    curved = [shapes[j] for j in ranked if not shapes[j].is_flag]
+    curves = [curve for shape in curved[:CURVED_COLUMNS] for curve in shape.curves() + shape.extremes()]
+    curves += [shape.line() for shape in curved if shape.has_outliers]
+    first, second = np.triu_indices(len(shapes), 1)
+    promise = (paired[0] + paired[1] + np.sqrt(np.minimum.outer(alone[0], alone[0])))[first, second]
+    products: list[tuple[int, ...]] = [(first[k], second[k]) for k in np.argsort(-promise, kind="stable")[:PAIRS]]
+    if len(study) >= TRIPLES_FROM_ROWS:
+        products += combinations(sorted(ranked[:TRIPLED_COLUMNS]), 3)
+    if len(study) >= BENT_FROM_ROWS:
+        products += [(j, j, k) for j, k in permutations(ranked[:SQUARED_COLUMNS], 2) if not shapes[j].is_flag]
+    curves += [Curve("product", tuple(factors[j] for j in product)) for product in products]
+    if len(study) >= BENT_FROM_ROWS:
+        steps = [(shapes[j].step(), k) for j, k in permutations(ranked[:STEPPED_COLUMNS], 2)]
+        curves += [Curve("product", (step, factors[k])) for step, k in steps if step]
+    values = evaluate(curves, study.x)
+    tests = np.array([scores.test(values) for scores in arms])
+    errors = tests.max(axis=0)
+
+    # Where the treatment is given to whole clusters, a tree would learn the clusters; the test allows for them.
+    if errors.max(initial=0) > RULES_FROM_ERRORS:
+        telling = np.argsort(-(alone[1] + paired[1].max(axis=1)), kind="stable")
+        columns = [ramp.column for ramp in curves[errors.argmax()].ramps] + [shapes[j].column for j in telling]
+        rules = find_rules(arms[tests.max(axis=1).argmax()], list(dict.fromkeys(columns))[:RULE_COLUMNS])
+        curves += rules
+        values, errors = np.vstack([values, evaluate(list(rules), study.x)]), np.append(errors, list(rules.values()))
+    centres = values.mean(axis=1)
+    values -= centres[:, None]
+    scales = spreads(values)
+    values /= scales[:, None]
+    return Expansion(curves, values, centres, scales, errors)
+
+
+def _within_arms(study: Study) -> np.ndarray:
+    """The outcomes less their arm's mean, and 0 where they are missing."""
+    seen = ~np.isnan(study.outcomes)
+    values = np.where(seen, study.outcomes, 0)
+    means = (values @ study.in_arm.T) / np.maximum(1.0 * seen @ study.in_arm.T, 1)
+    return (values - means[:, study.arm]) * seen
+
+
+def _strength(columns: np.ndarray, responses: np.ndarray) -> np.ndarray:
+    """Each column's largest correlation with a response, in standard errors."""
+    return np.abs(columns @ responses.T / spreads(responses)).max(axis=1, initial=0) / np.sqrt(columns.shape[1])
+
+
+def _pair_strength(columns: np.ndarray, responses: np.ndarray) -> np.ndarray:
+    """The same for the product of every two columns."""
+    found = np.zeros((len(columns), len(columns)))
+    for response, spread in zip(responses, spreads(responses), strict=True):
+        found = np.maximum(found, np.abs((columns * response) @ columns.T) / spread)
+    return found / np.sqrt(columns.shape[1])
