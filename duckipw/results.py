@@ -39,7 +39,18 @@ class Fit(ABC):
         return refit_bootstrap(self, outcome=outcome, **arguments)
 
     def report(self, path: Any, **arguments: Any) -> Any:
-        """Write one self-contained HTML file. Takes the arguments of the effect macros, and estimand."""
+        """Write one self-contained HTML file. Takes the arguments of the effect macros, estimand, and these.
+
+        Args:
+            title: the page's title.
+            labels: what to call each column, as {"y": "Spend"}.
+            unit: the first outcome's, such as "$"; or each outcome's and that of "cost". "%" marks a rate.
+            cost, margin: those of `roi`, to say whether the treatment paid.
+            placebo: outcomes that the treatment cannot have changed. An effect on one changes the verdict.
+            placebo_fit: the fit on this table that the placebo tests; default: this one.
+            other_fits: False leaves out the table's other fits.
+            one_page: only the answer and its checks, on one printed page.
+        """
         from duckipw.report import write_report
 
         return write_report(self, path, **arguments)
@@ -77,6 +88,14 @@ class Fit(ABC):
 
         macro = macro or printing.own_macro(self)
         printing.table(macro, self.rows(macro, **arguments), arguments)
+
+    def others(self) -> list["Fit"]:
+        """The table's other fits."""
+        return []
+
+    @abstractmethod
+    def is_binary(self, outcome: str) -> bool:
+        """Whether an outcome has no values but 0 and 1, so that its mean is a rate."""
 
     def __repr__(self) -> str:
         from duckipw.printing import summary

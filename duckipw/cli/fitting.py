@@ -8,12 +8,14 @@ from typing import Any
 
 from duckipw import api
 from duckipw.cli import databases
-from duckipw.cli.options import FILE_OPTIONS, FIT_OPTIONS, given
+from duckipw.cli.options import FILE_OPTIONS, FIT_OPTIONS, flag, given
 from duckipw.cli.output import show_macro
 from duckipw.cli.reading import own_estimand, write_report
+from duckipw.cli.report_options import report_arguments
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import with_flags
 from duckipw.engines.duckdb.connections import translated
+from duckipw.engines.duckdb.results import NUMERAL
 from duckipw.engines.duckdb.sources import DATA_PATH
 from duckipw.engines.duckdb.views import file_stem
 from duckipw.errors import InputError
@@ -41,6 +43,9 @@ def analyze(args: Namespace) -> None:
 
     arguments = given(args, FIT_OPTIONS)
     request = make_request(**arguments)  # refuses a bad combination before a long read
+    page = report_arguments(args, "outcome_unit") | given(args, ["cost", "margin"])
+    if not args.report and (unused := [name for name, value in page.items() if value]):
+        raise InputError(f"{flag(unused[0])} is for the report. Pass --report too.")
     if args.report:
         from duckipw.report.output import checked
 
@@ -48,19 +53,24 @@ def analyze(args: Namespace) -> None:
     question = given(
         args, (name for name in MACROS["effects"].arguments if name not in ("outcome", "baseline", "missing_outcome"))
     )
+    numbers = [
+        args.per,
+        *(args.placebo or ()),
+        *([args.cost] if args.cost and not NUMERAL.fullmatch(args.cost) else []),
+    ]
     table = file_stem(args.file) or "data"
 
     with databases.created(args, args.keep) if args.keep else databases.scratch(args) as con:
         with working(f"Reading {Path(args.file).name}"):
             notes, categorical = load_for(
-                con, args.file, table, request, [args.segment], [args.per], **given(args, FILE_OPTIONS)
+                con, args.file, table, request, [args.segment], numbers, **given(args, FILE_OPTIONS)
             )
         for message in notes:
             note(message)
         fitted = _fit(con, table, {"write_scores": True, **arguments, "categorical": categorical})
         show_macro(args.format, con, fitted, own_estimand(fitted) if args.estimand else "effects", question)
         if args.report:
-            write_report(fitted, args.report, question)
+            write_report(fitted, args.report, question | page)
     if args.keep:
         note(f"Kept the rows and the fit. Next: {shlex.join(['duckipw', 'balance', args.keep, table])}", wrap=False)
 

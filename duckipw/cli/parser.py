@@ -20,6 +20,7 @@ from duckipw.cli.options import (
     switch,
     without,
 )
+from duckipw.cli.report_options import REPORT_OPTIONS
 from duckipw.cli.wording import printable
 from duckipw.errors import did_you_mean
 from duckipw.spec.calls import ARGUMENTS, MACROS
@@ -126,6 +127,8 @@ def _add_fitting(commands: Commands) -> None:
     outcome = {"outcome": {**FIT_OPTIONS["outcome"], "required": True}}
     add_options(analyze, "the model", {**without(FIT_OPTIONS, "into"), **outcome})
     add_options(analyze, "the question", without(macro_options(EFFECT_ARGUMENTS), *FIT_OPTIONS))
+    page = {**without(REPORT_OPTIONS, "unit", "placebo_fit", "other_fits"), "outcome_unit": REPORT_OPTIONS["unit"]}
+    add_options(analyze, "the report", {**page, **macro_options(["cost", "margin"])})
     add_options(analyze, "the file", FILE_OPTIONS)
     add_options(analyze, "the machine", ENGINE_OPTIONS)
 
@@ -169,6 +172,7 @@ def _add_reading(commands: Commands) -> None:
         macro_options([*EFFECT_ARGUMENTS, "denominator", *sections.options()]),
         prints=False,
     )
+    add_options(report, "the page", REPORT_OPTIONS)
     report.add_argument("--output", "-o", metavar="OUT.html", required=True)
     _add_database(commands.add("fits", "reading:fits", "List the fits in a database."))
 

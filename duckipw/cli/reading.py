@@ -10,6 +10,7 @@ from duckipw.cli import databases
 from duckipw.cli.layouts import LAYOUTS
 from duckipw.cli.options import given
 from duckipw.cli.output import show, show_macro, started
+from duckipw.cli.report_options import report_arguments
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import printable
 from duckipw.engines.duckdb.catalog import current_database
@@ -34,7 +35,7 @@ def sql(args: Namespace) -> None:
 
 def report(args: Namespace) -> None:
     with databases.existing(args) as con:
-        write_report(api.load(con, args.table, args.fit), args.output, question(args))
+        write_report(api.load(con, args.table, args.fit), args.output, question(args) | report_arguments(args))
 
 
 def write_report(fit: Fit, path: str, arguments: Mapping[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """Ask a fit's macros, each once, and apply the rules to what they answer."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from duckipw.disclosure import rules
@@ -26,6 +26,10 @@ class Answers(Protocol):
     def rows(self, macro: str, **arguments: Any) -> list[Row]: ...
 
     def call(self, macro: str, **arguments: Any) -> str: ...
+
+    def others(self) -> Sequence["Answers"]: ...
+
+    def is_binary(self, outcome: str) -> bool: ...
 
 
 class Disclosed:

@@ -28,12 +28,12 @@ def further(section: Section, rows: list[Row]) -> list[Row]:
     return section.withhold([row if is_enough(section.behind(row)) else row | blank for row in rows])
 
 
-def withhold_beside_total(cells: list[Row]) -> None:
+def withhold_beside_total(cells: list[Row], sums: tuple[str, ...]) -> None:
     """One comparison's groups or segments. Their total, less those shown, must not leave a few rows' difference."""
     withheld = [row for row in cells if not is_enough(_smaller_arm(row))]
-    shown = [row for row in cells if row["naive_difference"] is not None]
+    shown = [row for row in cells if row[sums[0]] is not None]
     if shown and any(is_few(sum(row[f"n_{arm}"] for row in withheld)) for arm in ARMS):
-        min(shown, key=_smaller_arm)["naive_difference"] = None
+        min(shown, key=_smaller_arm).update(dict.fromkeys(sums))
 
 
 def check(row: Row, comparison: Comparison) -> Row:

@@ -12,6 +12,7 @@ from duckipw.credentials import safe_source
 from duckipw.designs import study_of
 from duckipw.engines.duckdb.sources import DATA_PATH, in_folder
 from duckipw.errors import InputError, did_you_mean
+from duckipw.report.findings import ACCEPTED
 from duckipw.spec.request import Request, make_request
 
 FIT_KEYS = ("table", *(field.name for field in fields(Request)))
@@ -30,10 +31,19 @@ class WantedFit:
 
 
 @dataclass(frozen=True)
+class WantedReport:
+    table: str
+    name: str | None
+    output: Path
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class Job:
     database: Path
     fits: list[WantedFit]
     cohorts: list[Recipe]
+    reports: list[WantedReport]
 
     @property
     def starts_from_file(self) -> bool:
@@ -54,8 +64,9 @@ def read_job(path: str | os.PathLike[str]) -> Job:
 
 def _job(shared: dict[str, Any], folder: Path) -> Job:
     """Keys above the first [[fit]] hold for every fit."""
-    _check_keys(shared, ("database", "fit", "cohort", *FIT_KEYS))
+    _check_keys(shared, ("database", "fit", "cohort", "report", *FIT_KEYS))
     database, cohorts = shared.pop("database", None), _cohorts(shared.pop("cohort", []), folder)
+    reports = shared.pop("report", [])
     sections = shared.pop("fit", [] if cohorts and not shared else {})
     if not isinstance(database, str):
         raise InputError('Name the database on the first line: database = "warehouse.duckdb".')
@@ -78,7 +89,22 @@ def _job(shared: dict[str, Any], folder: Path) -> Job:
                 )
         except InputError as error:
             raise InputError(f"{f'Fit {number}: ' if len(sections) > 1 else ''}{error}") from error
-    return Job(folder / os.path.expanduser(database), list(fits.values()), cohorts)
+    listed = reports if isinstance(reports, list) else [reports]
+    pages = [_report(section, list(fits.values()), folder) for section in listed]
+    return Job(folder / os.path.expanduser(database), list(fits.values()), cohorts, pages)
+
+
+def _report(section: Any, fits: list[WantedFit], folder: Path) -> WantedReport:
+    """Of the job's one fit that its table and name, if any, describe."""
+    if not (isinstance(section, dict) and isinstance(section.get("output"), str)):
+        raise InputError('Start each report with a line [[report]], and name its file: output = "report.html".')
+    _check_keys(section, ("output", "table", "name", *ACCEPTED))
+    output, table, name = (section.pop(key, None) for key in ("output", "table", "name"))
+    found = [fit for fit in fits if table in (None, fit.target) and name in (None, fit.request.name)]
+    found = [fit for fit in found if not fit.request.name] or found
+    if len(found) != 1:
+        raise InputError(f"Say which of the job's fits the report {output!r} is of, with its table and name.")
+    return WantedReport(found[0].target, found[0].request.name, folder / os.path.expanduser(output), section)
 
 
 def _cohorts(sections: Any, folder: Path) -> list[Recipe]:

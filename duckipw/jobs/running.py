@@ -26,7 +26,9 @@ class Step:
         return f"{inventory.label(self.table, self.fit)}: {'fitted' if self.refitted else 'skipped'} ({self.reason})"
 
 
-class CohortStep(Step):
+class BuildStep(Step):
+    """For a cohort, or for a report, whose path stands for the table."""
+
     def __str__(self) -> str:
         return f"{self.table}: {'built' if self.refitted else 'skipped'} ({self.reason})"
 
@@ -34,8 +36,8 @@ class CohortStep(Step):
 def run(path: str | os.PathLike[str], force: bool = False, progress: Progress | None = None) -> list[Step]:
     """Make each fit that the file describes, in order, unless it is already there for the same data.
 
-    Cohorts come first. Without any, the database is opened for writing only if there is something to fit. Each cohort
-    and each fit is a transaction of its own.
+    Cohorts come first, and reports last. Without a cohort, the database is opened for writing only if there is
+    something to fit. Each cohort and each fit is a transaction of its own.
     """
     job = read_job(path)
     if job.database.exists() or not job.starts_from_file:
@@ -56,8 +58,13 @@ def _run(job: Job, force: bool, progress: Progress | None) -> list[Step]:
     for recipe in job.cohorts:
         made = cohorts.cohort(job.database, **asdict(recipe))
         reason = " ".join(["new rows." if made.written else "nothing changed.", *made.notes]).removesuffix(".")
-        steps.append(CohortStep(str(recipe.into), None, made.written, reason))
-    return steps + _run_fits(job, force, progress)
+        steps.append(BuildStep(str(recipe.into), None, made.written, reason))
+    steps += _run_fits(job, force, progress)
+    for report in job.reports:
+        with inventory.read_only(job.database) as con:
+            api.load(con, report.table, report.name).report(report.output, **report.arguments)
+        steps.append(BuildStep(str(report.output), report.name, True, f"the report of {report.table}"))
+    return steps
 
 
 def _run_fits(job: Job, force: bool, progress: Progress | None) -> list[Step]:

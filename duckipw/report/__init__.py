@@ -16,7 +16,7 @@ __all__ = ["plot", "summary_html", "write_report"]
 
 
 def write_report(fit: Answers, path: str | os.PathLike[str], **arguments: Any) -> Path:
-    """Write one self-contained HTML file. Takes the arguments of the effect macros, estimand and denominator."""
+    """Write one self-contained HTML file. Takes the arguments of the macros, and those in options.py."""
     target = output.checked(path)
     output.write(target, page.report(Findings(fit, arguments)))
     return target

@@ -2,7 +2,8 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from duckipw.errors import InputError
 from duckipw.report import canvas, wording
@@ -10,6 +11,7 @@ from duckipw.report.audit_plots import Drawn
 from duckipw.report.findings import Findings, Row, attempt, grouped
 
 MOST_LABELLED_CELLS = 30
+MOST_CELLS_ON_ONE_PAGE = 12
 MOST_RANKED_CELLS = 200
 MOST_PANELS = 12
 MOST_TALL_PANELS = 4
@@ -21,8 +23,9 @@ def forest(findings: Findings) -> Drawn:
     pooled = attempt(lambda: {"rows": findings.effects()}).get("rows", []) if findings.cell_names else []
     overall = grouped(pooled, "outcome", "treated")
     cells = max(map(len, questions.values()))
-    ranked = cells > MOST_LABELLED_CELLS
-    shown = list(questions)[: MOST_PANELS if cells <= 4 else MOST_TALL_PANELS]
+    one_page = findings.options.one_page
+    ranked = cells > (MOST_CELLS_ON_ONE_PAGE if one_page else MOST_LABELLED_CELLS)
+    shown = list(questions)[: 1 if one_page else MOST_PANELS if cells <= 4 else MOST_TALL_PANELS]
     height = 2.8 if ranked else 0.65 + 0.23 * (cells + 1)
     figure, axes = canvas.panels(len(shown), 1, 0.55 + height * len(shown))
     notes = [wording.left_out(len(shown), len(questions), "outcomes and comparisons")]
@@ -33,7 +36,8 @@ def forest(findings: Findings) -> Drawn:
             notes.append(f"{wording.comparison(findings, rows[0])}: {note}" if note and len(shown) > 1 else note)
         else:
             _labelled(findings, panel, rows, overall.get(key, []))
-        panel.set_title(wording.label(wording.comparison(findings, rows[0]), 60))
+        unit = _in_unit(findings, panel.xaxis, rows[0]) if findings.scale == "difference" else ""
+        panel.set_title(wording.label(wording.comparison(findings, rows[0]), 60) + unit)
     axes[-1].set_xlabel(f"{SCALES[findings.scale]} ({findings.estimand}) with its {wording.interval_name(findings)}")
     return figure, notes
 
@@ -41,7 +45,7 @@ def forest(findings: Findings) -> Drawn:
 def _labelled(findings: Findings, axes: Axes, cells: list[Row], overall: list[Row]) -> None:
     rows = overall + cells
     names = ["Overall"] * len(overall) + [wording.cell(row, 36) if findings.cell_names else "Weighted" for row in cells]
-    texts = [_figures(row) for row in rows]
+    texts = [_figures(findings, row) for row in rows]
     _intervals(findings, axes, rows, 1.6, 5.5)
     if findings.scale == "difference":
         naive = _column(rows, "naive_difference")
@@ -49,7 +53,7 @@ def _labelled(findings: Findings, axes: Axes, cells: list[Row], overall: list[Ro
         if not findings.cell_names:  # there is room for a line of its own
             places += 1
             names.append("Naive")
-            texts.append(wording.number(naive[0], wording.margin(rows[0])))
+            texts.append(wording.effect(findings, rows[0], "naive_difference"))
         axes.plot(naive, places, "o", color=canvas.NAIVE, mfc="white", zorder=1, label="Naive difference")
     axes.set_yticks(range(len(names)), names)
     figures = axes.secondary_yaxis("right")
@@ -61,10 +65,18 @@ def _labelled(findings: Findings, axes: Axes, cells: list[Row], overall: list[Ro
     _effect_axis(findings, axes, len(names))
 
 
-def _figures(row: Row) -> str:
+def _in_unit(findings: Findings, axis: Axis, row: Row) -> str:
+    """Label a rate's axis in percentage points. Returns what the title must add."""
+    unit = wording.difference_unit(findings, row)
+    if unit == "pp":
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 12) + 0:g}".replace("-", "−")))
+    return f" ({'percentage points' if unit == 'pp' else unit})" if unit else ""
+
+
+def _figures(findings: Findings, row: Row) -> str:
     if row["estimate"] is None:
         return row["status"].replace("_", " ")
-    return f"{wording.number(row['estimate'], wording.margin(row))}  ({wording.span(row)})"
+    return f"{wording.effect(findings, row)}  ({wording.effect_span(findings, row)})"
 
 
 def _ranked(findings: Findings, axes: Axes, cells: list[Row], overall: list[Row]) -> str:
@@ -77,7 +89,7 @@ def _ranked(findings: Findings, axes: Axes, cells: list[Row], overall: list[Row]
         if row["estimate"] is not None:
             axes.axvline(row["estimate"], color=canvas.INK, linestyle="--", linewidth=0.9, label="Overall")
     axes.set_yticks([])
-    axes.set_ylabel(wording.label(" · ".join(findings.cell_names), 24) + ", ranked")
+    axes.set_ylabel(wording.label(findings.cell_title, 24) + ", ranked")
     _effect_axis(findings, axes, len(rows))
     thinned = wording.left_out(len(rows), len(estimated), "estimates, evenly spaced in rank")
     absent = len(cells) - len(estimated)
@@ -128,5 +140,7 @@ def sensitivity(findings: Findings) -> Drawn:
         if (vanishes := rows[0]["gamma_to_vanish"]) is not None and vanishes <= gamma.max():
             panel.axvline(vanishes, color=canvas.WARNING, linestyle="--", linewidth=1, label="Could be zero from here")
         panel.set(xlabel="Hidden shift in the odds of treatment (Γ)", ylabel="Effect, as a difference")
-        panel.set_title(wording.label(wording.comparison(findings, rows[0]), 48))
+        panel.set_title(
+            wording.label(wording.comparison(findings, rows[0]), 36) + _in_unit(findings, panel.yaxis, rows[0])
+        )
     return figure, [wording.left_out(len(shown), len(questions), "outcomes and comparisons")]

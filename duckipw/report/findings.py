@@ -1,15 +1,32 @@
 """What the macros say about a fit. Each question is asked once, and only if something needs its answer."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
 from typing import Any
 
 from duckipw import sections
 from duckipw.disclosure import Answers, Disclosed, Row, withhold_beside_total
 from duckipw.errors import InputError, IpwError, StaleError, StorageError, did_you_mean, one_of
-from duckipw.spec.calls import ARGUMENTS, MACROS
+from duckipw.report import options
+from duckipw.report.text import label
+from duckipw.spec.calls import ARGUMENTS, MACROS, TWINS, entries
 from duckipw.spec.estimands import ESTIMANDS
+from duckipw.status import STATUSES
 
-ACCEPTED = (*MACROS["att"].options, "estimand", "denominator", *sections.options())
+ACCEPTED = (*MACROS["att"].options, "estimand", "denominator", *sections.options(), *options.NAMES)
+COSTS = ("cost", *(name + end for name in ("profit", "roi", "roas") for end in ("", "_ci_low", "_ci_high")))
+# Those of the report's arguments that have a meaning for its placebo.
+FOR_PLACEBO = (
+    "estimand",
+    "baseline",
+    "missing_outcome",
+    "se",
+    "level",
+    "replicates",
+    "seed",
+    "segment",
+    "across_groups",
+)
 
 
 class Findings:
@@ -20,6 +37,13 @@ class Findings:
         for name in given:
             if name not in ACCEPTED:
                 raise InputError(f"A report has no argument {name!r}. {did_you_mean(name, ACCEPTED)}")
+        self.options = options.Options(**{name: given.pop(name) for name in options.NAMES if name in given})
+        for name in (name for name, twin in TWINS.items() if twin in given):  # in Python, each takes expressions too
+            listed = entries(given, name)
+            given[name] = listed if ARGUMENTS[name].is_list else listed[0]
+            del given[TWINS[name]]
+        if "margin" in given and "cost" not in given:
+            raise InputError("margin turns the effect into a profit, which needs a cost. Pass cost too.")
         request = fit.request
         has_focus = len(fit.arms) == 2 or request["treated"] is not None
         usual = request["estimand"] or ("ATT" if has_focus else "ATE")
@@ -36,24 +60,87 @@ class Findings:
         groups = [] if _choice(given, "across_groups") == "true" else request["by"]
         self.cell_names = [*groups, *([given["segment"]] if given.get("segment") else [])]
         self.pooled = self.given | {"segment": None} | ({"across_groups": True} if request["by"] else {})
+        self.cell_title = label(" · ".join(map(self.label, self.cell_names)))
         self.disclosed = Disclosed(fit)
+        self.consulted = [self.disclosed]
+        self.is_binary = cache(fit.is_binary)
 
     @property
     def effect_macro(self) -> str:
         return self.estimand.lower()
 
+    def label(self, column: str) -> str:
+        return label(options.look_up(self.options.labels, column) or column)
+
+    def unit(self, outcome: str) -> str:
+        """'%' for a rate, which an outcome of zeros and ones is unless the user says otherwise."""
+        unit = self.options.unit
+        if (stated := options.look_up(unit, outcome)) is not None:
+            return label(stated, 20) if stated else ""
+        if not self.given.get("per") and self.is_binary(outcome):
+            return "%"
+        outcomes = self.given.get("outcome") or self.fit.request["outcome"]
+        first = outcomes if isinstance(outcomes, str) else next(iter(outcomes), "")
+        return label(unit, 20) if unit and isinstance(unit, str) and outcome.lower() == first.lower() else ""
+
     def overall(self, macro: str, **arguments: Any) -> list[Row]:
-        return self.disclosed.rows(macro, self.pooled | arguments)
+        rows = self.disclosed.rows(macro, self.pooled | arguments)
+        if macro == "balance":
+            return [row | {"covariate": self.label(row["covariate"])} for row in rows]
+        return self._after_placebo(macro, rows)
 
     def breakdown(self, macro: str) -> list[Row]:
-        """Every group and segment, if any. Their columns may have any name, so they are gathered in `cell`."""
-        n = len(self.cell_names)
-        rows = self.disclosed.rows(macro, self.given if n else self.pooled)
-        cells = [dict(list(row.items())[n:], cell=tuple(row.values())[:n]) for row in rows]
-        if macro == self.effect_macro:
+        """Every group and segment, if any."""
+        cells = self._in_cells(self.disclosed.rows(macro, self.given if self.cell_names else self.pooled))
+        if sums := {self.effect_macro: ("naive_difference",), "roi": COSTS}.get(macro):
             for same in grouped(cells, "outcome", "treated").values():
-                withhold_beside_total(same)
-        return cells
+                withhold_beside_total(same, sums)
+        return self._after_placebo(macro, cells)
+
+    @cached_property
+    def placebo_fit(self) -> Disclosed:
+        name = self.options.placebo_fit
+        if not name or name.lower() == (self.fit.name or "").lower():
+            return self.disclosed
+        others = {other.name: other for other in self.fit.others() if other.name}
+        other = others[one_of("placebo_fit", name, others)]
+        if other.request["treatment"] != self.fit.request["treatment"] or other.request["by"] != self.fit.request["by"]:
+            raise InputError(f"The fit {name!r} has another treatment or other groups, so its placebo tells nothing.")
+        self.consulted.append(Disclosed(other))
+        return self.consulted[-1]
+
+    @cached_property
+    def placebos(self) -> tuple[list[Row], list[Row]]:
+        """Overall, and in each group and segment."""
+        if not self.options.placebo:
+            return [], []
+
+        def ask(arguments: Row) -> list[Row]:
+            asked = {name: arguments.get(name) for name in FOR_PLACEBO} | {"outcome": self.options.placebo}
+            return [row | {"naive_difference": None} for row in self.placebo_fit.rows("placebo", asked)]
+
+        return ask(self.pooled), self._in_cells(ask(self.given)) if self.cell_names else []
+
+    def _in_cells(self, rows: list[Row]) -> list[Row]:
+        """The columns of groups and segments may have any name, so they are gathered in `cell`."""
+        n = len(self.cell_names)
+        return [dict(list(row.items())[n:], cell=tuple(row.values())[:n]) for row in rows]
+
+    def _after_placebo(self, macro: str, rows: list[Row]) -> list[Row]:
+        """A failure in one cell spoils that cell and the total. A failure overall spoils them all."""
+        failures = [row for listed in self.placebos for row in listed if row["passed"] is False]
+        if not failures or macro not in (self.effect_macro, "sensitivity", *sections.SECTIONS):
+            return rows
+        by_cell = {repr(row.get("cell")): row for row in reversed(failures)}
+
+        def judged(row: Row) -> Row:
+            failure = (by_cell.get(repr(row["cell"])) or by_cell.get("None")) if row.get("cell") else failures[0]
+            if not failure or STATUSES.index(row["status"]) > STATUSES.index(failure["status"]):
+                return row
+            reasons = ["failed_placebo", *(row.get("reasons") or ())]
+            return row | {"status": failure["status"], "message": failure["message"], "reasons": reasons}
+
+        return list(map(judged, rows))
 
     def effects(self) -> list[Row]:
         return self.overall(self.effect_macro)

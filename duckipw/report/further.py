@@ -24,8 +24,7 @@ def table(findings: Findings, section: Section) -> Row:
         prefix = "" if name in ("estimate", "mean") else f"{name}_"
         return Column(section.figures[name], lambda row: wording.number(row[name], wording.margin(row, prefix)))
 
-    names = [Column(wording.label(" · ".join(findings.cell_names)), wording.cell, "text")] * bool(findings.cell_names)
-    names += [*tables.comparison_column(findings, rows), *map(key, section.keys)]
+    names = [*tables.cell_column(findings), *tables.comparison_column(findings, rows), *map(key, section.keys)]
     shown = rows[: tables.MOST_ROWS]
     columns = [*names, tables.STATUS, *(figure(name) for name, title in section.figures.items() if title)]
     troubles = tables.troubles([same[0] for same in grouped(shown, "message").values()], names)

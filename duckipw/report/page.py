@@ -9,13 +9,12 @@ from typing import Any
 from minijinja import Environment
 
 from duckipw.disclosure import MIN_VALUES, Answers
-from duckipw.report import further, tables, wording
+from duckipw.report import further, headline, returns, scrutiny, tables, wording
 from duckipw.report.findings import Findings, Row, attempt, grouped
-from duckipw.sections.section import Section
 from duckipw.spec.request import Request
 
 AUDITS = ("rows", "balance", "overlap", "weights", "calibration", "checks")
-MOST_ANSWERS = 3
+MOST_ON_ONE_PAGE = 6
 MOST_NOTEBOOK_ROWS = 10
 
 
@@ -29,9 +28,9 @@ def render(template: str, **context: Any) -> str:
     return environment.render_template(template, **context)
 
 
-def title(fit: Answers) -> str:
+def title(fit: Answers, cause: str = "") -> str:
     named = f", fit {wording.label(fit.name)}" if fit.name else ""
-    return f"Effect of {wording.label(fit.request['treatment'])} in {wording.label(fit.table)}{named}"
+    return f"Effect of {wording.label(cause or fit.request['treatment'])} in {wording.label(fit.table)}{named}"
 
 
 def summary(findings: Findings) -> str:
@@ -39,12 +38,58 @@ def summary(findings: Findings) -> str:
 
 
 def report(findings: Findings) -> str:
+    one_page = findings.options.one_page
+    context = _opening(findings, MOST_ON_ONE_PAGE if one_page else tables.MOST_ROWS)
+    context |= {"written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", "least": MIN_VALUES}
+    # What the user asked for by name fails the report if it cannot be had.
+    if findings.options.placebo:
+        context["placebo"] = scrutiny.placebo(findings)
+    if "cost" in findings.given:
+        context["returns"] = returns.returns(findings)
+    if findings.has_outcome and not context["overall"]["problem"]:
+        context |= {"bias": scrutiny.bias(findings), "other_fits": scrutiny.other_fits(findings)}
+    return _one_page(findings, context) if one_page else _in_full(findings, context)
+
+
+def _figure(name: str, findings: Findings) -> Row:
     from duckipw.report import plots
 
-    def figure(name: str) -> Row:
-        return attempt(lambda: {"svg": plots.svg(name, findings)})
+    return attempt(lambda: {"svg": plots.svg(name, findings)})
 
-    context = _opening(findings, tables.MOST_ROWS)
+
+def _one_page(findings: Findings, context: Row) -> str:
+    checks: Row = {"Compared": attempt(lambda: {"sentence": _compared(findings)})}
+    checks["Placebo"] = context.get("placebo") or {"sentence": "None was tried."}
+    checks |= {"Bias check": context.get("bias"), "Other fits": context.get("other_fits")}
+    if findings.has_outcome:
+        checks["Hidden causes"] = attempt(lambda: {"sentence": _hidden_causes(findings)})
+    leading = findings.leading
+    plot = leading.curve and leading.macro if leading else findings.has_outcome and "forest"
+    listed = [check | {"name": name} for name, check in checks.items() if check and check.get("sentence")]
+    return render("one_page.html", checks=listed, figure=plot and _figure(plot, findings), **context)
+
+
+def _compared(findings: Findings) -> str:
+    if not findings.has_outcome:
+        return ""
+    row = findings.effects()[0]
+    counts = [wording.count(row[name]) for name in ("n_treated", "n_control", "ess_control")]
+    sizes = "{} treated rows with {} controls, which the weights make worth {}.".format(*counts)
+    return sizes * (row["estimate"] is not None) + f" Method: {wording.method(findings.fit)}."
+
+
+def _hidden_causes(findings: Findings) -> str:
+    """Of the first result, if that finds an effect."""
+    row = findings.effects()[0]
+    if row["ci_low"] is None or row["ci_low"] <= findings.no_effect <= row["ci_high"]:
+        return ""
+    whole = f"effect on {wording.comparison(findings, row)}"
+    return wording.fragility(findings.sensitivity()[0] | {"e_value": None}, whole)
+
+
+def _in_full(findings: Findings, context: Row) -> str:
+    from duckipw.report import plots
+
     effects = attempt(lambda: {"rows": findings.effects() if findings.has_outcome else []}).get("rows", [])
     audits = findings.leading.audits if findings.leading else AUDITS
     names = [{"balance": "love"}.get(name, name) for name in audits] + ["forest", "sensitivity"] * findings.has_outcome
@@ -55,101 +100,52 @@ def report(findings: Findings) -> str:
     }
     context |= {
         "audits": audits,
-        "figures": {name: figure(name) for name in names if name in plots.PLOTS},
+        "figures": {name: _figure(name, findings) for name in names if name in plots.PLOTS},
         "tables": {name: attempt(listing) for name, listing in listings.items() if name in audits},
         "sections": [
             {"name": section.macro, "heading": section.heading, "lead": section.lead}
-            | {"figure": section.curve and figure(section.macro), "table": further.table(findings, section)}
+            | {"figure": section.curve and _figure(section.macro, findings), "table": further.table(findings, section)}
             for section in findings.sections
+            if section.macro != "roi"
         ],
         "model": attempt(lambda: _model(findings)),
         "se_methods": list(dict.fromkeys(row["se_method"] for row in effects)),
-        "written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        "least": MIN_VALUES,
         "effect_macro": findings.effect_macro,
         "fit_call": _fit_call(findings.fit),
     }
     if findings.has_outcome:
         context["fragility"] = attempt(lambda: _fragility(findings))
-    return render("report.html", calls=findings.disclosed.calls, **context)
+    calls = [call for disclosed in findings.consulted for call in disclosed.calls]
+    return render("report.html", calls=calls, **context)
 
 
 def _opening(findings: Findings, most: int) -> Row:
     """The answer. Its first call takes all of the user's arguments, so an error there is not a section's alone."""
     if leading := findings.leading:
         cells = findings.breakdown(leading.macro)
-        overall = attempt(lambda: _led(findings, leading))
+        overall = attempt(lambda: headline.led(findings, leading))
     elif findings.has_outcome:
         cells = findings.breakdown(findings.effect_macro)
-        overall = attempt(lambda: _answers(findings, most))
+        overall = attempt(lambda: headline.effects(findings, most))
     else:
         cells = tables.verdicts(findings.breakdown("diagnostics"))
-        overall = attempt(lambda: _readiness(findings))
-    request = findings.fit.request
+        overall = attempt(lambda: headline.readiness(findings))
+    fit, given = findings.fit, findings.options.title
     context = {
-        "title": title(findings.fit),
+        "title": wording.label(given, 200) if given else title(fit, findings.label(fit.request["treatment"])),
+        "interval_name": wording.interval_name(findings),
         "has_outcome": findings.has_outcome,
         "population": wording.population(findings),
-        "method": "supplied scores" if request["score"] else wording.label(request["method"]),
+        "method": wording.method(fit),
         "overall": overall,
     }
     if findings.cell_names and not leading:
         statuses = Counter(row["status"] for row in sorted(cells, key=wording.severity))
         context["cells"] = tables.cells(findings, cells, most) | {
-            "name": " and ".join(map(wording.label, findings.cell_names)),
+            "name": " and ".join(map(findings.label, findings.cell_names)),
             "tally": [{"status": status, "count": wording.count(n)} for status, n in statuses.items()],
         }
     return context
-
-
-def _answers(findings: Findings, most: int) -> Row:
-    rows = findings.effects()
-    rest = rows[MOST_ANSWERS:]
-    failing = sum(row["status"] != "ok" for row in rest)
-    more = f"The table has {len(rest):,} more, of which {failing or 'none'} failed a check." if rest else ""
-    return {
-        "answers": [_answer(findings, row) for row in rows[:MOST_ANSWERS]],
-        "one_verdict": len(grouped(rows[:MOST_ANSWERS], "status", "message")) == 1,
-        "more": more,
-        "table": tables.effects(findings, rows, most),
-        "troubles": tables.troubles(rows[MOST_ANSWERS:most], tables.comparison_column(findings, rows, always=True)),
-    }
-
-
-def _answer(findings: Findings, row: Row) -> Row:
-    figures = [
-        ("Lift", wording.percent(row["lift"], signed=True), "lift"),
-        ("In total", wording.number(row["total"], wording.margin(row, "total_"), signed=True), "total"),
-    ]
-    return _verdict(row) | {
-        "sentence": wording.answer(findings, row),
-        "interval": row["ci_low"] is not None and {"name": wording.interval_name(findings), "span": wording.span(row)},
-        "figures": [
-            {"name": name, "value": value, "detail": wording.span(row, f"{stem}_")}
-            for name, value, stem in figures
-            if row[stem] is not None
-        ],
-        "naive": wording.naive(findings, row),
-    }
-
-
-def _led(findings: Findings, section: Section) -> Row:
-    rows = findings.overall(section.macro)
-    sentence = section.answer and section.answer(rows)
-    return {"answers": [_verdict(max(rows, key=wording.severity)) | {"sentence": sentence}]}
-
-
-def _readiness(findings: Findings) -> Row:
-    checks = findings.overall("diagnostics")
-    failed = dict.fromkeys(tables.check_name(row) for row in checks if row["status"] != "ok")
-    message = f"Failed: {'; '.join(failed)}." if failed else ""
-    verdict = _verdict(max(checks, key=wording.severity) | {"message": message})
-    return {"answers": [verdict | {"sentence": "This fit names no outcome. Pass one to see an effect."}]}
-
-
-def _verdict(row: Row) -> Row:
-    verdict, meaning = wording.VERDICTS[row["status"]]
-    return {"status": row["status"], "verdict": verdict, "meaning": meaning, "message": row["message"]}
 
 
 def _fragility(findings: Findings) -> Row:

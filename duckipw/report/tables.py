@@ -65,24 +65,35 @@ def comparison_column(findings: Findings, rows: list[Row], always: bool = False)
     return [Column("Comparison", lambda row: wording.comparison(findings, row), "text")] * needed
 
 
-def _estimate(findings: Findings) -> list[Column]:
-    name = "Weighted " + findings.scale.replace("_", " ")
+def cell_column(findings: Findings) -> list[Column]:
+    def name(row: Row) -> str:
+        return wording.cell(row) if "cell" in row else "Overall"
+
+    return [Column(findings.cell_title, name, "text")] * bool(findings.cell_names)
+
+
+def estimate_columns(findings: Findings, scale: str = "") -> list[Column]:
+    name = "Weighted " + (scale or findings.scale).replace("_", " ")
     return [
         Column("Naive difference", _beside_estimate(findings, "naive_difference")),
-        Column(name, lambda row: number(row["estimate"], margin(row))),
-        Column(wording.interval_name(findings), wording.span),
+        Column(name, lambda row: wording.effect(findings, row, scale=scale)),
+        Column(wording.interval_name(findings), lambda row: wording.effect_span(findings, row, scale)),
     ]
 
 
 def _beside_estimate(findings: Findings, name: str) -> Callable[[Row], str]:
-    return lambda row: number(row[name], margin(row) if findings.scale == "difference" else None)
+    def text(row: Row) -> str:
+        unit = findings.unit(row["outcome"]) if name.startswith("mean_") else wording.difference_unit(findings, row)
+        return wording.amount(row[name], unit, margin(row) if findings.scale == "difference" else None)
+
+    return text
 
 
 def effects(findings: Findings, rows: list[Row], most: int = MOST_ROWS) -> Row:
     columns = [
         *comparison_column(findings, rows, always=True),
         STATUS,
-        *_estimate(findings),
+        *estimate_columns(findings),
         Column("Treated, weighted", _beside_estimate(findings, "mean_treated")),
         Column("Control, weighted", _beside_estimate(findings, "mean_control")),
         Column("p", lambda row: wording.p_value(row["p_value"])),
@@ -102,10 +113,10 @@ def cells(findings: Findings, rows: list[Row], most: int = MOST_ROWS) -> Row:
         chosen = list(dict.fromkeys(samples + troubled))[: most // 2]
         shown = [rows[k] for k in sorted(list(dict.fromkeys(chosen + by_size))[:most])]
     columns = [
-        Column(label(" · ".join(findings.cell_names)), wording.cell, "text"),
+        *cell_column(findings),
         *comparison_column(findings, rows),
         STATUS,
-        *(_estimate(findings) if findings.has_outcome else []),
+        *(estimate_columns(findings) if findings.has_outcome else []),
         Column("Holm's p", lambda row: wording.p_value(row.get("p_adjusted"))),
         Column("Treated", lambda row: count(row["n_treated"])),
         Column("Control", lambda row: count(row["n_control"])),

@@ -1,10 +1,11 @@
 """Numbers and results in plain words."""
 
 import math
-import unicodedata
-from typing import Any
 
+from duckipw.disclosure import Answers
 from duckipw.report.findings import Findings, Row
+from duckipw.report.options import is_symbol
+from duckipw.report.text import label
 from duckipw.status import STATUSES
 
 NOTHING = "–"
@@ -72,21 +73,47 @@ def span(row: Row, prefix: str = "") -> str:
     return f"{number(low, margin(row, prefix))} to {number(high, margin(row, prefix))}"
 
 
+def amount(value: float | None, unit: str, margin: float | None = None, signed: bool = False) -> str:
+    """A number with its unit. A rate is in '%', and a difference of rates in 'pp'."""
+    if value is None or not unit or not math.isfinite(value):
+        return number(value, margin, signed)
+    if unit in ("%", "pp"):
+        return number(100 * value, margin and 100 * margin, signed) + ("%" if unit == "%" else " pp")
+    if not is_symbol(unit):
+        return f"{number(value, margin, signed)} {unit}"
+    text = number(value, margin, signed)
+    text = number(value, 0.5, signed) if text[-2:-1] == "." else text  # money has two decimals or none
+    digits = text.lstrip("+−")
+    return text.removesuffix(digits) + unit + digits
+
+
+def difference_unit(findings: Findings, row: Row) -> str:
+    unit = findings.unit(row["outcome"])
+    return "pp" if unit == "%" else unit
+
+
+def effect(findings: Findings, row: Row, name: str = "estimate", signed: bool = False, scale: str = "") -> str:
+    """A figure on the scale of the row's estimate."""
+    is_difference = (scale or findings.scale) == "difference"
+    unit = difference_unit(findings, row) if is_difference else ""
+    return amount(row[name], unit, margin(row), signed and (is_difference or name == "bias"))
+
+
+def effect_span(findings: Findings, row: Row, scale: str = "") -> str:
+    low, high = (effect(findings, row, f"ci_{end}", scale=scale) for end in ("low", "high"))
+    return NOTHING if row["ci_low"] is None else f"{low.partition(' ')[0]} to {high}"
+
+
+def spelt(text: str) -> str:
+    return text.removesuffix(" pp") + " percentage points" if text.endswith(" pp") else text
+
+
+def method(fit: Answers) -> str:
+    return "supplied scores" if fit.request["score"] else label(fit.request["method"], 40)
+
+
 def interval_name(findings: Findings) -> str:
     return f"{100 * float(findings.level):.10g}% interval"
-
-
-def label(value: Any, most: int = 80) -> str:
-    """A user's name or value on one line. A long one loses its middle, as names tend to differ at their ends."""
-    text = "(missing)" if value is None else str(value) or "(empty)"
-    text = "".join(
-        " " if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or c in "\ufffe\uffff" else c for c in text
-    )
-    width = sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
-    if width <= most:
-        return text
-    kept = (most - 1) * len(text) // width
-    return f"{text[: kept - kept // 2]}…{text[len(text) - kept // 2 :]}"
 
 
 def term(row: Row, most: int = 80) -> str:
@@ -97,22 +124,26 @@ def cell(row: Row, most: int = 80) -> str:
     return label(" · ".join(label(value) for value in row["cell"]), most)
 
 
-def measure(findings: Findings, row: Row) -> str:
-    per = findings.given.get("per")
-    return label(row["outcome"]) + (f" per {label(per)}" if per else "")
+def measure(findings: Findings, row: Row, per: bool = True) -> str:
+    denominator = per and findings.given.get("per")
+    return findings.label(row["outcome"]) + (f" per {findings.label(denominator)}" if denominator else "")
 
 
-def comparison(findings: Findings, row: Row) -> str:
+def contrast(row: Row) -> str:
+    return f"{label(row['treated'], 30)} against {label(row['control'], 30)}"
+
+
+def comparison(findings: Findings, row: Row, per: bool = True) -> str:
     """What tells a row of results from the others of its call; empty if there is one outcome and one contrast."""
-    parts = [measure(findings, row)] if row.get("outcome") else []
+    parts = [measure(findings, row, per)] if row.get("outcome") else []
     if len(findings.fit.arms) > 2 and "treated" in row:
-        parts.append(f"{label(row['treated'], 30)} against {label(row['control'], 30)}")
+        parts.append(contrast(row))
     return ", ".join(parts)
 
 
-def treatment(findings: Findings, row: Row) -> str:
-    name = label(findings.fit.request["treatment"])
-    if findings.fit.arms in (["0", "1"], ["false", "true"], ["0.0", "1.0"]):
+def treatment(findings: Findings, row: Row | None) -> str:
+    name = findings.label(findings.fit.request["treatment"])
+    if not row or findings.fit.arms in (["0", "1"], ["false", "true"], ["0.0", "1.0"]):
         return f"“{name}”"
     return f"“{name}” being {label(row['treated'])} rather than {label(row['control'])}"
 
@@ -130,12 +161,12 @@ def answer(findings: Findings, row: Row) -> str:
     cause, subject = treatment(findings, row), measure(findings, row)
     if findings.scale == "odds_ratio":
         subject = f"the odds of {subject}"
-    elif not findings.given.get("per"):
+    elif not findings.given.get("per") and findings.unit(row["outcome"]) != "%":
         subject = f"average {subject}"
     if row["estimate"] is None:
         return f"These data cannot tell what {cause} does to {subject}."
     estimate, none = row["estimate"], findings.no_effect
-    size = number(estimate, margin(row), signed=not none)
+    size = spelt(effect(findings, row, signed=True))
     size = f"a factor of {size}" if none else size
     if row["ci_low"] is None:
         return f"The effect of {cause} on {subject} is estimated at {size}, with no interval."
@@ -144,23 +175,24 @@ def answer(findings: Findings, row: Row) -> str:
     base, past = ("multiply", "multiplied") if none else ("raise", "raised") if estimate > 0 else ("lower", "lowered")
     verb = f"would {base}" if findings.estimand in ("ATE", "ATU") else past
     verb = verb if row["status"] == "ok" else f"appears to {base}"
-    return f"{cause} {verb} {subject} by {number(abs(estimate), margin(row))}."
+    return f"{cause} {verb} {subject} by {spelt(effect(findings, row)).lstrip('−')}."
 
 
 def naive(findings: Findings, row: Row) -> str:
     if row["naive_difference"] is None:
         return ""
-    gap = number(row["naive_difference"], margin(row) if findings.scale == "difference" else None, signed=True)
+    precision = margin(row) if findings.scale == "difference" else None
+    gap = spelt(amount(row["naive_difference"], difference_unit(findings, row), precision, signed=True))
     return f"As they are, treated and untreated differ by {gap}, which mixes the effect with who was treated."
 
 
-def fragility(row: Row) -> str:
+def fragility(row: Row, whole: str = "estimate") -> str:
     """One row of ipw_sensitivity in words."""
     sentences = []
     if (gamma := row["gamma_to_vanish"]) is not None:
         sentences.append(
             f"Something unmeasured that shifts the odds of treatment by a factor of {fixed(gamma)} could account "
-            "for the whole estimate."
+            f"for the whole {whole}."
         )
     if row["e_value"] is not None:
         limit = "" if row["e_value_ci"] is None else f", and {fixed(row['e_value_ci'])} for the interval's nearer end"

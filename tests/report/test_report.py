@@ -1,13 +1,11 @@
 """The report, its plots and the notebook display, read back as a browser or a notebook would get them."""
 
 import io
-import os
 import re
 import shutil
 import subprocess
 import sys
 from collections import Counter
-from html.parser import HTMLParser
 from pathlib import Path
 
 import duckdb
@@ -17,6 +15,7 @@ import pandas as pd
 import pytest
 from matplotlib.patches import StepPatch
 from matplotlib.text import Text
+from pages import Page, chromium, value
 from sklearn.naive_bayes import GaussianNB
 from support import COVARIATES, campaign, fit, one
 
@@ -27,44 +26,6 @@ from duckipw.report.output import write
 
 PLOTS = ["love", "calibration", "overlap", "weights", "forest", "sensitivity"]
 HOSTILE = ["</svg><script>alert(1)</script>", "$\\bad{ $5 & {{ 7 * 7 }}", "東日本のお客様"]
-
-
-class Page(HTMLParser):
-    """The text under each id, and each section's table rows."""
-
-    def __init__(self, html):
-        super().__init__()
-        self.html, self.tags, self.attributes, self.open = html, Counter(), [], []
-        self.texts, self.rows = {}, {}
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags[tag] += 1
-        self.attributes += attributes
-        if tag not in ("meta", "br"):
-            self.open.append((tag, dict(attributes).get("id")))
-        if tag == "tr":
-            self.row = []
-            self.rows.setdefault(next((name for _, name in self.open if name), None), []).append(self.row)
-        if tag in ("td", "th"):
-            self.row.append("")
-
-    def handle_endtag(self, tag):
-        assert self.open.pop()[0] == tag
-
-    def handle_data(self, data):
-        for name in {"all", *(name or tag for tag, name in self.open)}:
-            self.texts[name] = self.texts.get(name, "") + data
-        if {"td", "th"} & {tag for tag, _ in self.open}:
-            self.row[-1] += data
-
-    def table(self, section):
-        headings, *rows = self.rows[section]
-        return [dict(zip(headings, row, strict=True)) for row in rows if len(row) == len(headings)]
-
-
-def value(text):
-    return float(text.replace("−", "-").replace(",", ""))
 
 
 def words(figure):
@@ -257,7 +218,7 @@ def test_names_and_values_stay_text_across_arms_outcomes_and_segments(con, repor
     assert not {"script", "i", "u"} & (set(page.tags) | set(Page(fitted._repr_html_()).tags))
     for text in [*HOSTILE, "<b>$\\x$ against none", "$\\y$ <u>"]:
         assert text in page.texts["svg"] and text in page.texts["td"]
-    assert "would raise average y" in page.texts["main"] and "would lower average $\\y$ <u>" in page.texts["main"]
+    assert "would raise y (" in page.texts["main"] and "would lower $\\y$ <u> (" in page.texts["main"]
     expected = [row["estimate"] for row in fitted.rows("ate", segment="<i>$a$")]
     assert [value(row["Weighted difference"]) for row in page.table("cells")] == pytest.approx(expected, abs=0.005)
     fitted.plot("weights").savefig(io.BytesIO(), format="svg")  # as a formula, $\x$ would not parse
@@ -431,9 +392,5 @@ def test_in_a_browser_no_label_is_cut_off(con, tmp_path):
     </script>"""  # noqa: E501
     probed = tmp_path / "probed.html"
     probed.write_text(re.sub(r"<meta http-equiv.*", "", html) + probe, "utf-8")  # the page itself forbids scripts
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --window-size=500,800 --dump-dom"
-    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", probed.as_uri()]
-    shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    shown = chromium(probed, "--window-size=500,800", "--dump-dom")
     assert re.search("<title>(.*)</title>", shown)[1] == "true,true"

@@ -9,7 +9,7 @@ import duckdb
 
 from duckipw.engines.duckdb.catalog import current_database
 from duckipw.engines.duckdb.connections import open_for_reading, translated
-from duckipw.engines.duckdb.registry import StoredFit
+from duckipw.engines.duckdb.registry import Registry, StoredFit
 from duckipw.quoting import identifier, literal
 from duckipw.results import Fit
 from duckipw.spec import columns
@@ -35,6 +35,17 @@ class DuckFit(Fit):
         return (
             self.database if isinstance(self.database, duckdb.DuckDBPyConnection) else open_for_reading(self.database)
         )
+
+    def others(self) -> list[Fit]:
+        with translated():
+            fits = Registry(self.connection(), self.stored.table.catalog).fits_on(self.stored.table)
+        return [DuckFit(self.database, fit) for fit in fits if not fit.is_named(self.name)]
+
+    def is_binary(self, outcome: str) -> bool:
+        value = identifier(outcome) if columns.lookup(self._types(), outcome) else f"({outcome}\n)"
+        other = f"SELECT 1 FROM {self.stored.table.sql} WHERE TRY_CAST({value} AS DOUBLE) NOT IN (0, 1) LIMIT 1"
+        with translated():
+            return not self.connection().execute(other).fetchall()
 
     def _checked(self, macro: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """What names no column is an expression. SQL takes those apart from names, in the argument's twin."""

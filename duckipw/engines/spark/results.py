@@ -10,7 +10,7 @@ from duckipw.engines.spark import answers, functions, warehouse
 from duckipw.engines.spark.engine import create_dispatcher, steps_of
 from duckipw.engines.spark.failures import translated
 from duckipw.engines.spark.steps import Steps, driver_database
-from duckipw.engines.spark.translation import constant
+from duckipw.engines.spark.translation import constant, quoted
 from duckipw.engines.spark.warehouse import StoredFit
 from duckipw.errors import InputError, StaleError
 from duckipw.results import Fit
@@ -41,6 +41,11 @@ class SparkFit(Fit):
             warehouse.append(self.spark, self.stored, parts)
             fits[self.stored.table] = self.stored
             functions.install(self.spark, self.stored.table, list(fits.values()))
+
+    def is_binary(self, outcome: str) -> bool:
+        with translated():
+            rows = self.spark.table(self.stored.table.sql)
+            return rows.where(~rows[quoted(outcome)].try_cast("double").isin(0, 1)).isEmpty()
 
     def _checked(self, macro: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if macro in MACROS and macro not in (*functions.SERVED, "weights"):
