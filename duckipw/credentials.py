@@ -1,7 +1,7 @@
 """Keep passwords, tokens and connection strings out of what is stored or shown."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from duckipw.errors import IpwError
@@ -21,10 +21,25 @@ SECRET = re.compile(
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 HIDDEN = "***"
+_withheld: set[str] = set()  # what job files gave to a connection, which may quote it in any later error
 
 
 def redacted(text: str) -> str:
     return SECRET.sub(lambda found: found[found.lastgroup or 0] + HIDDEN, text)
+
+
+def withhold(*values: str) -> None:
+    _withheld.update(values)
+
+
+def without(message: str, values: Iterable[str] = ()) -> str:
+    """An error's text without credentials, these values, or any piece of them that it quotes."""
+    given = list(filter(None, values))
+    for value in sorted({*given, *_withheld} - {""}, key=len, reverse=True):
+        message = message.replace(value, HIDDEN)
+    message = re.sub(r"(password\s*=\s*)'(\\.|[^'\\])*'", rf"\1{HIDDEN}", message)
+    pieces = re.sub(r'"([^"]+)"', lambda found: HIDDEN if any(found[1] in v for v in given) else found[0], message)
+    return redacted(pieces)
 
 
 def safe_source(source: str) -> str:

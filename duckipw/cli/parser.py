@@ -203,14 +203,16 @@ def _add_upkeep(commands: Commands) -> None:
     publish = commands.on_fit(
         "publish",
         "pipeline:publish",
-        "Add the results to a separate file, for dashboards.",
+        "Add the results to a separate file or to PostgreSQL, for dashboards.",
         macro_options([*EFFECT_ARGUMENTS, *sections.options()]),
         or_all=True,
         prints=False,
     )
     publish.add_argument(
-        "--to", **one("OUT", "a DuckDB file; or a folder of Parquet files, ending in /", required=True)
+        "--to",
+        **one("OUT", "a DuckDB file; a folder of Parquet files, ending in /; or postgresql://...", required=True),
     )
+    publish.add_argument("--schema", **one("NAME", "in PostgreSQL, the schema for the tables; default: duckipw"))
     publish.add_argument("--keep", **one("N", "how many runs of each fit to keep; default: all", type=count))
     publish.add_argument("--note", **one("TEXT", "stored with the run"))
 

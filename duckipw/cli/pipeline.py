@@ -41,7 +41,7 @@ def publish(args: Namespace) -> None:
 
     with databases.existing(args) as con, working("Publishing"):
         published = publishing.publish(
-            con, args.to, args.table, name=args.fit, **given(args, ["keep", "note"]), **question(args)
+            con, args.to, args.table, name=args.fit, **given(args, ["keep", "note", "schema"]), **question(args)
         )
     note(str(published))
 

@@ -1,15 +1,15 @@
 """Read the TOML file that describes fits, and refuse it whole if any of them makes no sense."""
 
 import os
-import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from duckipw.cohorts.recipe import SOURCES, Recipe, make_recipe
 from duckipw.credentials import safe_source
 from duckipw.designs import study_of
+from duckipw.engines.duckdb import attachments
 from duckipw.engines.duckdb.sources import DATA_PATH, in_folder
 from duckipw.errors import InputError, did_you_mean
 from duckipw.report.findings import ACCEPTED
@@ -44,6 +44,12 @@ class Job:
     fits: list[WantedFit]
     cohorts: list[Recipe]
     reports: list[WantedReport]
+    with_sources: Path | None = None  # the job file, if it attaches any
+
+    @property
+    def opened(self) -> Path:
+        """What to open, so as to see every table."""
+        return self.with_sources or self.database
 
     @property
     def starts_from_file(self) -> bool:
@@ -52,24 +58,22 @@ class Job:
 
 def read_job(path: str | os.PathLike[str]) -> Job:
     file = Path(path)
+    database, keys = attachments.read_job_file(file)
+    attaches = [key for key in attachments.KEYS if keys.pop(key, None)]
     try:
-        return _job(tomllib.loads(file.read_text(encoding="utf-8-sig")), file.absolute().parent)
-    except OSError as error:
-        raise InputError(f"Cannot read {str(file)!r}: {error.strerror}. Check the path.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{file} is not a TOML file in UTF-8: {error}.") from error
+        if attaches and file.suffix.lower() != ".toml":
+            raise InputError("The name of a job file that attaches sources must end in .toml. Rename it.")
+        return replace(_job(keys, database, file.absolute().parent), with_sources=file if attaches else None)
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
 
 
-def _job(shared: dict[str, Any], folder: Path) -> Job:
+def _job(shared: dict[str, Any], database: Path, folder: Path) -> Job:
     """Keys above the first [[fit]] hold for every fit."""
-    _check_keys(shared, ("database", "fit", "cohort", "report", *FIT_KEYS))
-    database, cohorts = shared.pop("database", None), _cohorts(shared.pop("cohort", []), folder)
+    _check_keys(shared, ("database", *attachments.KEYS, "fit", "cohort", "report", *FIT_KEYS))
     reports = shared.pop("report", [])
+    cohorts = _cohorts(shared.pop("cohort", []), folder)
     sections = shared.pop("fit", [] if cohorts and not shared else {})
-    if not isinstance(database, str):
-        raise InputError('Name the database on the first line: database = "warehouse.duckdb".')
     sections = [sections] if isinstance(sections, dict) else sections
     if not (
         isinstance(sections, list) and (sections or cohorts) and all(isinstance(section, dict) for section in sections)
@@ -91,7 +95,7 @@ def _job(shared: dict[str, Any], folder: Path) -> Job:
             raise InputError(f"{f'Fit {number}: ' if len(sections) > 1 else ''}{error}") from error
     listed = reports if isinstance(reports, list) else [reports]
     pages = [_report(section, list(fits.values()), folder) for section in listed]
-    return Job(folder / os.path.expanduser(database), list(fits.values()), cohorts, pages)
+    return Job(database, list(fits.values()), cohorts, pages)
 
 
 def _report(section: Any, fits: list[WantedFit], folder: Path) -> WantedReport:

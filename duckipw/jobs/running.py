@@ -17,7 +17,7 @@ from duckipw.jobs.jobfile import Job, WantedFit, read_job
 
 @dataclass(frozen=True)
 class Step:
-    table: str  # the one that holds the scores
+    table: str  # as the macros name it
     fit: str | None
     refitted: bool
     reason: str
@@ -40,7 +40,7 @@ def run(path: str | os.PathLike[str], force: bool = False, progress: Progress | 
     something to fit. Each cohort and each fit is a transaction of its own.
     """
     job = read_job(path)
-    if job.database.exists() or not job.starts_from_file:
+    if job.database.exists() or not (job.starts_from_file or job.with_sources):
         return _run(job, force, progress)
     create_database(job.database).close()
     try:
@@ -56,7 +56,7 @@ def run(path: str | os.PathLike[str], force: bool = False, progress: Progress | 
 def _run(job: Job, force: bool, progress: Progress | None) -> list[Step]:
     steps: list[Step] = []
     for recipe in job.cohorts:
-        made = cohorts.cohort(job.database, **asdict(recipe))
+        made = cohorts.cohort(job.opened, **asdict(recipe))
         reason = " ".join(["new rows." if made.written else "nothing changed.", *made.notes]).removesuffix(".")
         steps.append(BuildStep(str(recipe.into), None, made.written, reason))
     steps += _run_fits(job, force, progress)
@@ -70,26 +70,28 @@ def _run(job: Job, force: bool, progress: Progress | None) -> list[Step]:
 def _run_fits(job: Job, force: bool, progress: Progress | None) -> list[Step]:
     steps: list[Step] = []
     reason = None
-    with inventory.read_only(job.database) as con:
+    with inventory.read_only(job.opened) as con:
         for wanted in job.fits:
             if reason := "forced" if force else _reason_to_fit(con, wanted):
                 break
-            steps.append(_step(wanted, None))
+            steps.append(_step(con, wanted, None))
     if reason is None:
         return steps
-    with connected(job.database) as con:
+    with connected(job.opened) as con:
         remaining = job.fits[len(steps) :]
         for place, wanted in enumerate(remaining):
             if place and not force:  # only now, since a fit may read what the one before it wrote
                 reason = _reason_to_fit(con, wanted)
             if reason:
                 _fit(con, wanted, remaining[place + 1 :], progress)
-            steps.append(_step(wanted, reason))
+            steps.append(_step(con, wanted, reason))
     return steps
 
 
-def _step(wanted: WantedFit, reason: str | None) -> Step:
-    return Step(wanted.target, wanted.request.name, reason is not None, reason or "nothing changed")
+def _step(con: duckdb.DuckDBPyConnection, wanted: WantedFit, reason: str | None) -> Step:
+    fit = _stored(con, wanted)
+    table = fit.table if fit and fit.stored.record.get("view") else wanted.target
+    return Step(table, wanted.request.name, reason is not None, reason or "nothing changed")
 
 
 def _fit(con: duckdb.DuckDBPyConnection, wanted: WantedFit, later: list[WantedFit], progress: Progress | None) -> None:

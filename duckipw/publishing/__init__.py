@@ -1,11 +1,13 @@
-"""`publish`: results as plain tables in a file of their own, which dashboards can hold open."""
+"""`publish`: results as plain tables in a file or a PostgreSQL schema of their own, which dashboards can hold open."""
 
 import json
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +21,20 @@ from duckipw.errors import InputError
 from duckipw.jobs import freshness
 from duckipw.publishing.destinations import rebuilt
 from duckipw.publishing.gathering import Rows, gather
-from duckipw.publishing.schema import AGES, FORMAT_VERSION, TABLES
+from duckipw.publishing.schema import FORMAT_VERSION, TABLES, of_age
 from duckipw.quoting import literal, path_literal
 from duckipw.results import Fit
 
 __all__ = ["Publication", "publish"]
 
+POSTGRES = re.compile(r"postgres(ql)?://|\s*(host|hostaddr|port|dbname|user|password|service|sslmode)\s*=")
+SCHEMA = "duckipw"
+Insert = Callable[[str, list[dict[str, Any]]], None]
+
 
 @dataclass(frozen=True)
 class Publication:
-    path: Path
+    path: Path | str  # for PostgreSQL, the schema and the database in words
     run_id: int
     published_at: datetime
     rows: dict[str, int]  # added to each table
@@ -46,49 +52,70 @@ def publish(
     name: str | None = None,
     keep: int | None = None,
     note: str | None = None,
+    schema: str | None = None,
     estimand: str | None = None,
     **arguments: Any,
 ) -> Publication:
-    """Add the fits' effects, balance and diagnostics to a separate file, as one new run.
+    """Add the fits' effects, balance and diagnostics to a separate file or to PostgreSQL, as one new run.
 
     Args:
         database: a path, which is opened read-only; a DuckDB connection, a SparkSession or a Fit.
-        to: a DuckDB file; or, if it ends in / or .parquet or is a folder, a folder of Parquet files.
+        to: a DuckDB file; or, if it ends in / or .parquet or is a folder, a folder of Parquet files; or a
+            PostgreSQL connection string.
         table, name: which fits to publish; default: all.
         keep: how many runs of each fit to keep; default: all.
         note: text to store with the run, such as a commit or a job's id.
+        schema: in PostgreSQL, the schema for the tables; default: duckipw.
         estimand: publish only this one; default: those of ipw_effects, and the fit's own.
         arguments: those of the effect macros, such as outcome, segment or missing_outcome.
     """
     if keep is not None and not (isinstance(keep, int) and keep >= 1):
         raise InputError(f"keep must be a whole number of runs, 1 or more; got {keep!r}.")
-    path, parquet = _destination(to)
+    path, parquet = (None, False) if isinstance(to, str) and POSTGRES.match(to) else _destination(to)
+    if schema is not None and (path or not (isinstance(schema, str) and 0 < len(schema.encode()) < 64)):
+        raise InputError(f"schema is for publishing to PostgreSQL, and is a name of 1 to 63 bytes; got {schema!r}.")
     given = {key: value for key, value in arguments.items() if value is not None}
     with inventory.chosen_fits(database, table, name) as fits:
         rows = _gather_all(fits, path, estimand, given)
-    with rebuilt(path, parquet) as (con, scratch):
+    with _in_file(path, parquet) if path else _in_postgres(str(to), schema or SCHEMA) as (con, insert, place):
         ((run_id,),) = con.execute("SELECT coalesce(max(run_id), 0) + 1 FROM runs").fetchall()
         now = datetime.now(UTC)
         run = {"run_id": run_id, "published_at": now.replace(tzinfo=None)}
         about = {"note": note, "duckipw_version": __version__, "format_version": FORMAT_VERSION}
         for target, added in ({"runs": [about]} | rows).items():
-            _insert(con, target, [row | run for row in added], scratch)
+            insert(target, [row | run for row in added])
         if keep:
             _forget(con, keep)
-    return Publication(path, run_id, now, {target: len(added) for target, added in rows.items()})
+    return Publication(place, run_id, now, {target: len(added) for target, added in rows.items()})
+
+
+@contextmanager
+def _in_file(path: Path, parquet: bool) -> Iterator[tuple[Any, Insert, Path | str]]:
+    with rebuilt(path, parquet) as (con, scratch):
+        yield con, partial(_insert, con, scratch=scratch), path
+
+
+@contextmanager
+def _in_postgres(address: str, schema: str) -> Iterator[tuple[Any, Insert, Path | str]]:
+    from duckipw.publishing import postgres
+
+    with postgres.opened(address, schema) as con:
+        yield con, partial(postgres.insert, con), f"the schema {schema} of the PostgreSQL database {con.info.dbname}"
 
 
 def _destination(to: Any) -> tuple[Path, bool]:
     """The real path, and whether it is for Parquet."""
     if not (isinstance(to, str | os.PathLike) and os.fspath(to)) or "://" in str(to):
-        raise InputError(f"to must be the path of a local file or folder; got {redacted(repr(to))}.")
+        raise InputError(
+            f"to must be the path of a local file or folder, or postgresql://...; got {redacted(repr(to))}."
+        )
     path = Path(to).expanduser().resolve()
     if not (path.name and path.parent.is_dir()):
         raise InputError(f"There is no folder {str(path.parent)!r} to publish {path.name!r} in. Create it first.")
     return path, path.is_dir() or os.fspath(to).lower().endswith(("/", os.sep, ".parquet"))
 
 
-def _gather_all(fits: Sequence[Fit], path: Path, estimand: str | None, arguments: dict[str, Any]) -> Rows:
+def _gather_all(fits: Sequence[Fit], path: Path | None, estimand: str | None, arguments: dict[str, Any]) -> Rows:
     con = fits[0].connection() if isinstance(fits[0], DuckFit) else None
     for (opened,) in con.execute("SELECT path FROM duckdb_databases()").fetchall() if con else []:
         if opened and Path(opened).resolve() == path:
@@ -123,8 +150,7 @@ def _insert(con: duckdb.DuckDBPyConnection, table: str, rows: list[dict[str, Any
     )
 
 
-def _forget(con: duckdb.DuckDBPyConnection, keep: int) -> None:
-    old = f"SELECT run_id, table_name, fit FROM ({AGES}) WHERE age >= {keep:d}"
+def _forget(con: Any, keep: int) -> None:
     for table in [*(name for name in TABLES if name not in ("runs", "fits")), "fits"]:
-        con.execute(f"DELETE FROM {table} WHERE (run_id, table_name, fit) IN ({old})")
+        con.execute(f"DELETE FROM {table} WHERE {of_age(f'>= {keep:d}')}")
     con.execute("DELETE FROM runs WHERE run_id NOT IN (SELECT run_id FROM fits)")

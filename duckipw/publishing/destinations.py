@@ -130,9 +130,13 @@ def _check_format(con: duckdb.DuckDBPyConnection, runs: str, path: Path) -> None
         ((newest, _),) = con.execute(f"SELECT max(format_version), max(duckipw_version) FROM {runs}").fetchall()
     except (duckdb.CatalogException, duckdb.BinderException, duckdb.InvalidInputException) as error:
         raise _not_ours(path) from error
+    check_version(newest, str(path))
+
+
+def check_version(newest: int | None, place: str) -> None:
     if (newest or 0) > FORMAT_VERSION:
         raise StorageError(
-            f"{path} holds runs in published format {newest}, and this duckipw writes format {FORMAT_VERSION}. "
+            f"{place} holds runs in published format {newest}, and this duckipw writes format {FORMAT_VERSION}. "
             "Upgrade duckipw, or publish to a new path."
         )
 

@@ -45,53 +45,68 @@ TABLES |= {
 AGES = """SELECT run_id, table_name, fit,
     row_number() OVER (PARTITION BY table_name, fit ORDER BY run_id DESC) - 1 AS age FROM fits"""
 
+
+def of_age(test: str) -> str:
+    return f"(run_id, table_name, fit) IN (SELECT run_id, table_name, fit FROM ({AGES}) AS ages WHERE age {test})"
+
+
 # Sums made in parallel differ in their last digits from run to run.
 SAME = "1e-9"
 
+COMPARED: tuple[str, ...] = (
+    "run_id",
+    "estimate",
+    "status",
+    "n_treated",
+    "n_control",
+    "n_excluded",
+    "mean_treated",
+    "mean_control",
+)
+COMPARED += ("ess", "max_abs_smd", "description", "arguments")
+
+# The views are in SQL that DuckDB and PostgreSQL share.
 CHANGES = f"""
 WITH described AS (
-    SELECT effects.*, description, arguments FROM effects JOIN fits USING (run_id, table_name, fit)
+    SELECT effects.*, ess_treated + ess_control AS ess, description, arguments
+    FROM effects JOIN fits USING (run_id, table_name, fit)
 ),
 paired AS (
-    SELECT *, lag({{
-        'run_id': run_id, 'estimate': estimate, 'std_error': std_error, 'status': status,
-        'n_treated': n_treated, 'n_control': n_control, 'n_excluded': n_excluded,
-        'mean_treated': mean_treated, 'mean_control': mean_control, 'ess': ess_treated + ess_control,
-        'max_abs_smd': max_abs_smd, 'description': description, 'arguments': arguments
-    }}) OVER (
-        PARTITION BY table_name, fit, group_json, estimand, outcome, treated, control, scale, per ORDER BY run_id
-    ) AS earlier
+    SELECT *, {", ".join(f"lag({name}) OVER earlier AS earlier_{name}" for name in COMPARED)}
     FROM described
+    WINDOW earlier AS (
+        PARTITION BY table_name, fit, group_json, estimand, outcome, treated, control, scale, per ORDER BY run_id
+    )
 )
 SELECT {", ".join(CELL)}, scale, per,
-    earlier.run_id AS previous_run_id,
+    earlier_run_id AS previous_run_id,
     estimate,
-    earlier.estimate AS previous_estimate,
-    estimate - earlier.estimate AS change,
+    earlier_estimate AS previous_estimate,
+    estimate - earlier_estimate AS change,
     CASE
-        WHEN earlier.run_id IS NULL THEN 'first run'
-        WHEN description <> earlier.description THEN 'the fit was described differently'
-        WHEN arguments <> earlier.arguments THEN 'published with other arguments'
-        WHEN n_treated <> earlier.n_treated OR n_control <> earlier.n_control OR n_excluded <> earlier.n_excluded
+        WHEN earlier_run_id IS NULL THEN 'first run'
+        WHEN description <> earlier_description THEN 'the fit was described differently'
+        WHEN arguments <> earlier_arguments THEN 'published with other arguments'
+        WHEN n_treated <> earlier_n_treated OR n_control <> earlier_n_control OR n_excluded <> earlier_n_excluded
             THEN 'rows came, went or changed arm'
-        WHEN abs(ess_treated + ess_control - earlier.ess) > {SAME} * earlier.ess
-            OR abs(max_abs_smd - earlier.max_abs_smd) > {SAME} THEN 'the covariates or weights changed'
-        WHEN (estimate IS NULL) <> (earlier.estimate IS NULL)
-            OR abs(mean_treated - earlier.mean_treated) + abs(mean_control - earlier.mean_control)
+        WHEN abs(ess - earlier_ess) > {SAME} * earlier_ess
+            OR abs(max_abs_smd - earlier_max_abs_smd) > {SAME} THEN 'the covariates or weights changed'
+        WHEN (estimate IS NULL) <> (earlier_estimate IS NULL)
+            OR abs(mean_treated - earlier_mean_treated) + abs(mean_control - earlier_mean_control)
                 > {SAME} * (abs(mean_treated) + abs(mean_control)) THEN 'the outcome changed'
         ELSE 'unchanged'
     END AS reason,
     status,
-    earlier.status AS previous_status,
+    earlier_status AS previous_status,
     std_error,
-    mean_treated - earlier.mean_treated AS mean_treated_change,
-    mean_control - earlier.mean_control AS mean_control_change,
-    n_treated - earlier.n_treated AS n_treated_change,
-    n_control - earlier.n_control AS n_control_change,
-    max_abs_smd - earlier.max_abs_smd AS max_abs_smd_change
+    mean_treated - earlier_mean_treated AS mean_treated_change,
+    mean_control - earlier_mean_control AS mean_control_change,
+    n_treated - earlier_n_treated AS n_treated_change,
+    n_control - earlier_n_control AS n_control_change,
+    max_abs_smd - earlier_max_abs_smd AS max_abs_smd_change
 FROM paired"""
 
 VIEWS = {"changes": CHANGES} | {
-    f"latest_{name}": f"SELECT * FROM {name} SEMI JOIN (FROM ({AGES}) WHERE age = 0) USING (run_id, table_name, fit)"
+    f"latest_{name}": f"SELECT * FROM {name} WHERE {of_age('= 0')}"
     for name in ("effects", "balance", "diagnostics", "changes", *SECTIONS)
 }

@@ -9,7 +9,8 @@ from typing import Any
 
 import duckdb
 
-from duckipw.credentials import redacted
+from duckipw.credentials import redacted, without
+from duckipw.engines.duckdb import attachments
 from duckipw.errors import InputError, IpwError, StaleError, StorageError
 from duckipw.quoting import literal
 
@@ -33,6 +34,8 @@ def create_database(path: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
 def open_database(path: Any, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"database must be a DuckDB connection, a path or a SparkSession; got {type(path).__name__}.")
+    if Path(path).suffix.lower() == ".toml":
+        return _open_job(Path(path), read_only)
     if not Path(path).is_file():
         raise InputError(f"There is no database file at {redacted(os.fspath(path))!r}. Check the path.")
     with translated():
@@ -45,6 +48,18 @@ def open_database(path: Any, read_only: bool = False) -> duckdb.DuckDBPyConnecti
                 "as the table."
             )
         return con
+
+
+def _open_job(file: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
+    """A job file's database, with its sources attached."""
+    database, keys = attachments.read_job_file(file)
+    con = open_database(database, read_only)
+    try:
+        attachments.attach(con, keys, file.absolute().parent)
+    except BaseException:
+        con.close()
+        raise
+    return con
 
 
 @contextmanager
@@ -147,7 +162,7 @@ def translated() -> Iterator[None]:
 
 
 def explain(error: BaseException) -> IpwError:
-    text = re.split(r"\n+LINE \d+:", redacted(str(error)))[0].strip()
+    text = re.split(r"\n+LINE \d+:", without(str(error)))[0].strip()
     cause = " ".join(re.sub(r"^[\w ]+ Error: ", "", text).split())
     if " is stale: " in cause:
         return StaleError(cause)

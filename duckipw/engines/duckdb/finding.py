@@ -15,14 +15,11 @@ NO_FITS = "This database has no fits. Make one with duckipw fit, or check the pa
 
 def find_fits(con: duckdb.DuckDBPyConnection, table: str) -> list[StoredFit]:
     """A table's fits, even if the table itself is gone; or those of the view that stands for a file or a query."""
-    try:
-        return _fits_by_name(con, table)
-    except InputError:
-        if fits := views.fits_of(con, table):
-            return _fits_by_name(con, fits[0].table.sql)
-        if sources.is_query(table):
-            raise InputError("There is no fit on this query. ipw_fits() lists the fits.") from None
-        raise
+    if fits := views.fits_of(con, table):
+        return _fits_by_name(con, fits[0].table.sql)
+    if sources.is_query(table):
+        raise InputError("There is no fit on this query. ipw_fits() lists the fits.")
+    return _fits_by_name(con, table)
 
 
 def _fits_by_name(con: duckdb.DuckDBPyConnection, table: str) -> list[StoredFit]:
