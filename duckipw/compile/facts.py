@@ -31,6 +31,7 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         "table": table,
         "stored": stored,
         "where": where_clause(request.where),
+        "reads_once": model.reads_once,
         "with_scores": lambda rows: with_scores(rows, model.scores, model.token, stored),
         # A view may give its rows in another order at each scan. Rows that tie here are the same in every column.
         "row_id": model.row_id or "row_number() OVER (ORDER BY hash(*COLUMNS(*)) ASC)",

@@ -1,5 +1,6 @@
 """The stages of a fit, on any engine: bind, estimate, store the model, judge the balance."""
 
+import math
 from dataclasses import replace
 
 from duckipw.compile.audits import Audits
@@ -7,6 +8,7 @@ from duckipw.compile.facts import facts_of
 from duckipw.compile.fingerprints import CANARY
 from duckipw.designs import study_of
 from duckipw.engines.base import Engine, Progress
+from duckipw.errors import InputError
 from duckipw.fitting import reuse
 from duckipw.fitting.estimate import estimate
 from duckipw.fitting.prognoses import save_prognoses
@@ -53,14 +55,28 @@ def complete(engine: Engine, model: Model, earlier: Model | None, progress: Prog
     for name, steps in audits.queries().items():
         if not (model.scores and name == "fingerprints"):
             engine.save_steps(name, steps)
+    return replace(model, fingerprint=_totals(engine)), len(groups)
+
+
+def check_repeatable(engine: Engine, model: Model) -> None:
+    """Refuse a view that gives other rows at each reading: its fit would be stale from the start."""
+    engine.save_steps("fingerprints", _audits(engine, model).fingerprints())
+    for name, total in _totals(engine).items():
+        if not name.startswith("hashed") and not math.isclose(total, model.fingerprint[name], rel_tol=1e-11):
+            raise InputError(
+                "The rows differ from one reading to the next, as with random(), a sample, or a LIMIT without an "
+                "ORDER BY. Make them repeatable, or pass into without write_scores, to fit a copy."
+            )
+
+
+def _totals(engine: Engine) -> dict[str, float]:
     digests = [name for name in engine.columns(f"FROM {engine.side('fingerprints')}") if name != "group_id"]
     (totals,) = engine.rows(
         f"SELECT {', '.join(f'sum({name})' for name in digests)} FROM {engine.side('fingerprints')}"
     )
-    whole = {
+    return {
         name: total if isinstance(total, float) else int(total) for name, total in zip(digests, totals, strict=True)
     }
-    return replace(model, fingerprint=whole), len(groups)
 
 
 def _audits(engine: Engine, model: Model) -> Audits:

@@ -16,11 +16,12 @@ TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "false": 0.0, "no": 0.0, 
 def read_arms(engine: Engine, column: Column, request: Request) -> Arms:
     if not (column.is_number or column.is_text):
         raise InputError(f"The treatment {column.name!r} is {column.type}. Use a boolean, numeric or text column.")
+    # Given NULLS FIRST and a LIMIT, DuckDB 1.5's PostgreSQL scanner fetches only the NULLs.
     counts = dict(
         engine.rows(
             f"""SELECT CAST(value AS VARCHAR), n FROM (
                 SELECT {column.as_level} AS value, count(*) AS n FROM {engine.table} GROUP BY 1
-            ) ORDER BY value NULLS FIRST LIMIT {limits.MAX_ARMS + 2}"""
+            ) ORDER BY value ASC NULLS LAST LIMIT {limits.MAX_ARMS + 2}"""
         )
     )
     rows_without = counts.pop(None, 0)

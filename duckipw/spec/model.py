@@ -75,6 +75,7 @@ class Model:
     canary: int | None = None  # see compile/fingerprints.py; None where the engine's hash never changes
     fingerprint: Mapping[str, float] = field(default_factory=dict)
     curves: tuple[str, ...] = ()  # the further terms of the bias check, as SQL over sql/rows/units.sql
+    reads_once: bool = False  # whether a query holds the rows, and does not scan them for each step
     details: Mapping[str, Any] = field(default_factory=dict)  # a design's own, as JSON holds them
     scores: tuple[Scoring, ...] = ()  # how the predictions are computed, if they are not stored columns
 

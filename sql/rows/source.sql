@@ -6,9 +6,8 @@ SELECT *{% if numbered %}, {{ row_id }} AS _ipw_asked_row_id{% endif %} FROM {{ 
 UNION ALL BY NAME
 SELECT {{ stand_ins | commas }} WHERE false
 {%- endset %}
-{% filter rows("source") %}
-{{ with_scores(table_rows) }}
-{% endfilter %}
+{% set scored_rows = with_scores(table_rows) %}
+{{ scored_rows | sums("source") if reads_once else scored_rows | rows("source") }}
 
 -- Gives grouped: the same rows, with the number and the size of their group.
 {% if by %}

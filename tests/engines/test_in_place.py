@@ -117,6 +117,21 @@ def test_rows_without_an_order_are_told_apart(con):
     assert first == pytest.approx(one(table)["std_error"], rel=0.15)
 
 
+def test_a_view_of_sums_is_not_stale_for_their_last_digits(con):
+    load(con, campaign(300), "people")
+    con.execute("CREATE TABLE orders AS SELECT id, sin(id * 7 + range) + x AS amount FROM people, range(20)")
+    con.execute(
+        "CREATE VIEW v AS FROM people JOIN (SELECT id, sum(amount) AS spend FROM orders GROUP BY id) USING (id)"
+    )
+    fitted = fit(con, table="v", covariates=["spend"])
+    before = one(fitted)
+    con.execute("CREATE OR REPLACE TABLE orders AS FROM orders ORDER BY amount")
+    assert one(fitted) == pytest.approx(before)
+    con.execute("UPDATE orders SET amount = amount + 0.01 WHERE rowid = 5")
+    with pytest.raises(StaleError):
+        one(fitted)
+
+
 def test_a_fit_changes_between_writing_and_computing(con):
     load(con, campaign(400))
     before = objects(con)
@@ -137,6 +152,7 @@ def test_a_fit_changes_between_writing_and_computing(con):
         ("t", {"where": "random() < 0.5"}, "In where, .* changes from one run"),
         ("t", {"where": "true); DROP TABLE t; SELECT (1"}, "In where"),
         ("FROM t; DROP TABLE t", {}, "one SELECT"),
+        ("SELECT * REPLACE (x + random() AS x) FROM t", {}, "differ from one reading"),
         ("FROM t WHERE z = 1", {}, "z"),
         ("FROM server_scan('password=hunter2', 'public', 't')", {}, "would store its credentials"),
         ("t", {"into": "v", "write_scores": False}, "names a view"),

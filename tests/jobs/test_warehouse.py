@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 import psycopg
 import pytest
-from support import campaign, fit, load, one
+from support import campaign, fit, flat, load, one
 
 import duckipw
 from duckipw import jobs
@@ -168,6 +168,21 @@ def test_a_server_that_stops_midway_leaves_the_last_fit_and_run(server, job, mon
     assert server.ask("SELECT DISTINCT run_id FROM duckipw.effects") == [(1,)]
     duckipw.publish(job, server.address)
     assert server.ask(LATEST) == [(2, att(frame))]
+
+
+@pytest.mark.parametrize("arguments", [{"by": "flag", "trim": (0.2, 0.8)}, {"where": "id > 99", "key": "id"}])
+def test_the_server_gives_the_answers_of_a_table(server, job, con, arguments):
+    """DuckDB hands filters and limits on to the server."""
+    frame = campaign(1500)
+    frame.loc[::9, "region"], frame.loc[::11, "x"] = None, None
+    frame["z"] = frame.z.astype("Int64").mask(frame.id % 50 == 0)
+    server.load(frame)
+    duckdb.connect(Path(job).with_name("fits.duckdb")).close()
+    remote, local = fit(job, table="pg.public.sends", **arguments), fit(con, frame, **arguments)
+    for macro, asked in (("att", {"segment": "region"}), ("balance", {}), ("influence", {"top": 2})):
+        assert list(map(flat, remote.rows(macro, **asked))) == [
+            pytest.approx(flat(row)) for row in local.rows(macro, **asked)
+        ]
 
 
 def test_secrets_stay_hidden_and_others_tables_stay_theirs(server, job, monkeypatch):

@@ -7,8 +7,12 @@ from dataclasses import replace
 from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.errors import InputError
 from duckipw.quoting import folded, identifier, literal
+from duckipw.spec.columns import FLOATING, Column
 from duckipw.spec.model import Model
 from duckipw.spec.scoring import SCORED, Scoring, side_mark, with_scores
+
+# Their last digits differ from one reading to the next, which would change a hash.
+PARALLEL_SUMS = re.compile(r"\b(f?sum|f?avg|mean|product|stddev|var|covar|corr|regr)\w*\(", re.IGNORECASE)
 
 
 class ComputingEngine(DuckEngine):
@@ -17,14 +21,22 @@ class ComputingEngine(DuckEngine):
     def begin(self, model: Model) -> Model:
         """Call this between `stages.prepare` and `stages.complete`."""
         names = [model.written(stem) for stem in model.owned_stems]
-        for column in (*model.roles.inputs, *model.roles.outcomes, *model.roles.baselines):
+        for column in _read(model):
             if folded(column.name) in map(folded, names):
                 raise InputError(f"The fit both reads and computes {column.name!r}. Pass name, to use another.")
         # A view may show the column of a fit on its table, which this fit's then hides.
         others = f"COLUMNS(lambda name: lower(name) NOT IN {literal([name.lower() for name in ['', *names]])})"
         blank = "".join(f", CAST(NULL AS DOUBLE) AS {identifier(name)}" for name in names)
         self.unscored, self.scores = self.table, [Scoring(others + blank)]
-        return replace(model, scores=tuple(self.scores))
+        model = replace(model, scores=tuple(self.scores))
+        return self._suited_to_view(model) if self.name.is_view else model
+
+    def _suited_to_view(self, model: Model) -> Model:
+        ((_, plan),) = self.rows(f"EXPLAIN (FORMAT json) FROM {self.name.sql}")
+        if PARALLEL_SUMS.search(plan) and any(column.type in FLOATING for column in _read(model)):
+            model = replace(model, canary=0)  # matches no version's, so rows are compared by checksum, to 11 digits
+        # DuckDB 1.5.5's SQLite scanner fails if a step that reads it is used twice.
+        return replace(model, reads_once="sqlite_scan" in plan.lower())
 
     def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
         if not values:
@@ -56,3 +68,7 @@ class ComputingEngine(DuckEngine):
             self.alter_table()
         self.table = self.unscored
         return replace(model, scores=tuple(self.scores))
+
+
+def _read(model: Model) -> list[Column]:
+    return [*model.roles.inputs, *model.roles.outcomes, *model.roles.baselines]

@@ -92,6 +92,9 @@ def write_fit(
             columns = _plan_columns(engine, model, earlier, [fit for fit in fits if fit is not earlier])
             reusable = _reusable(engine, model, earlier)
             model, refitted = stages.complete(engine, model, reusable, progress)
+            # A file or a table that a view of ours stands for reads the same each time.
+            if table.is_view and (not provenance.get("view") or sources.is_query(provenance["view"])):
+                stages.check_repeatable(engine, model)
             con.execute(macros.create_dispatcher(model, table, engine.dialect))
 
             for name in SCRATCH_TABLES + (() if model.roles.by else ("fingerprints",)):
