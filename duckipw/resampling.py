@@ -17,10 +17,11 @@ from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError
 from duckipw.frame.bind import read_roles
+from duckipw.frame.covariates import read_column
 from duckipw.methods import METHODS, OUTCOME_MODELS
 from duckipw.quoting import identifier, literal, where_clause
 from duckipw.results import Fit
-from duckipw.spec import columns
+from duckipw.spec.calls import entries
 from duckipw.spec.request import make_request
 
 CHUNK_ROWS = 500_000
@@ -44,8 +45,10 @@ def refit_bootstrap(
         raise InputError(f"refit_bootstrap does not take a fit with frequency. {USE_THE_MACRO}")
     if request.get("design", "point") != "point":
         raise InputError(f"refit_bootstrap does not serve design={request['design']!r}. {USE_THE_MACRO}")
-    if arguments.get("across_groups") and arguments.get("segment"):
+    if arguments.get("across_groups") and entries(arguments, "segment"):
         raise InputError("refit_bootstrap takes segment or across_groups, not both. Use bootstrap for the two.")
+    if arguments.get("segment_bins"):
+        raise InputError("refit_bootstrap needs the same bins in every replicate. Pass segment_cuts.")
     if not isinstance(replicates, Integral):
         raise InputError(f"replicates must be a whole number; got {replicates!r}.")
     calling = {"outcome": outcome, **arguments}
@@ -90,17 +93,10 @@ def _copy_units(fit: Fit, engine: DuckEngine, scratch: duckdb.DuckDBPyConnection
     roles = read_roles(engine, make_request(**fit.request))[0]
     types = engine.columns(f"SELECT * FROM {engine.table}")
     outcomes = [name for (name,) in scratch.execute("SELECT DISTINCT outcome FROM answer").fetchall()]
-    baselines = calling.get("baseline") or []
-    named = [
-        *outcomes,
-        *([baselines] if isinstance(baselines, str) else baselines),
-        calling.get("per"),
-        calling.get("segment"),
-    ]
-    called = [columns.require(types, name, "column") for name in named if name]
-    listed = ", ".join(
-        dict.fromkeys(column.sql for column in (*roles.inputs, *roles.outcomes, *roles.baselines, *called))
-    )
+    named = [*outcomes, *(entry for name in ("baseline", "per", "segment") for entry in entries(calling, name))]
+    called = (name for entry in named for name in read_column(engine, types, entry, "column").reads)
+    fitted = (column.name for column in (*roles.inputs, *roles.stored(roles.outcomes + roles.baselines)))
+    listed = ", ".join(map(identifier, dict.fromkeys([*fitted, *called])))
     identity = ", ".join(column.sql for column in roles.unit)
     unit = f"dense_rank() OVER (ORDER BY {identity})" if identity else "row_number() OVER ()"
     copy_rows(engine.con.sql(f"SELECT {unit} - 1 AS _ipw_unit, {listed} FROM {engine.table}"), scratch, "units")

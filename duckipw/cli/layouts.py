@@ -68,6 +68,10 @@ LAYOUTS = {
         "variance_ratio_after mean_treated_after mean_control_after denominator",
     ),
     "diagnostics": layout("metric", "estimand outcome treated control metric value threshold status"),
+    "groups": layout(
+        "estimand", "estimand treated control n_treated n_control ess_treated ess_control max_abs_smd status",
+        "ess_control ess_treated",
+    ),
     "model": layout("term", "model arm term coefficient std_error note"),
     "weights": Layout(most_rows=20, has_source_rows=True),
     "influence": Layout(has_source_rows=True),
@@ -104,7 +108,7 @@ def layout_of(kind: str) -> Layout:
 
 def remarks(columns: Sequence[str], arguments: Mapping[str, Any]) -> list[str]:
     """What changes the numbers' meaning, and has no column."""
-    found = [f"{name}: {arguments[name]}" for name in ("scale", "per", "estimator") if name in arguments]
+    found = [f"{name}: {arguments[name]}" for name in ("scale", "per", "cap_outcome", "estimator") if name in arguments]
     if "ci_low" in columns:
         found.append(f"{100 * arguments.get('level', ARGUMENTS['level'].default):g}% intervals")
     return found

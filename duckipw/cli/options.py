@@ -51,8 +51,8 @@ def switch(help: str) -> dict[str, Any]:
 
 
 FIT_OPTIONS: Options = {
-    "treatment": one("COLUMN", "says which arm a row is in", required=True),
-    "outcome": several("the columns to measure the effect on"),
+    "treatment": one("COLUMN", "a column or SQL expression that says which arm a row is in", required=True),
+    "outcome": several("the columns or SQL expressions to measure the effect on"),
     "baseline": several("each outcome's value before the treatment, for a difference in differences"),
     "covariates": several("what was known before treatment: columns, SQL expressions, spline(x) or interact(a, b)"),
     "treated": one("VALUE", "the treated value; needed unless the column is boolean or 0/1"),
@@ -123,7 +123,7 @@ def _macro_option(argument: Argument) -> dict[str, Any]:
         return {"choices": argument.choices, "type": str.lower, "help": help}
     if argument.whole_range or isinstance(default, float):
         return one("N", help, type=int if argument.whole_range else float)
-    return one("COLUMN", help)
+    return one("COLUMN" if argument.names_columns else "VALUE", help)
 
 
 def flag(name: str) -> str:

@@ -11,6 +11,7 @@ from duckipw.cli.layouts import ALL_COLUMNS, LAYOUTS, Layout, layout_of, remarks
 from duckipw.cli.terminal import working
 from duckipw.results import Fit
 from duckipw.spec.calls import MACROS
+from duckipw.status import STATUSES
 
 BATCH_ROWS = 10_000
 
@@ -22,6 +23,18 @@ def show_macro(form: str, con: Connection, fit: Fit, macro: str, arguments: Mapp
     if layout.has_source_rows:
         layout = replace(layout, optional=_by_interest(columns, fit, arguments))
     show(form, columns, rows, layout, remarks(columns, arguments))
+
+
+def show_groups(fit: Fit) -> None:
+    """For people: the main checks on a fit's weights, in one row for each group."""
+    groups: dict[str, dict[str, Any]] = {}
+    for row in fit.rows("diagnostics"):
+        labels = {name: value for name, value in row.items() if name not in ("metric", "value", "threshold", "status")}
+        group = groups.setdefault(repr(labels), labels | {"status": "ok"})
+        group[row["metric"]] = row["value"]
+        if STATUSES.index(row["status"]) > STATUSES.index(group["status"]):
+            group["status"] = row["status"]
+    show_records("table", "groups", list(groups.values()))
 
 
 def started(con: Connection, sql: str) -> tuple[list[str], Iterable[Sequence[Any]]]:

@@ -138,22 +138,33 @@ def _records(cells: Mapping[str, list[str]], headings: Mapping[str, str]) -> Tab
 
 
 def _write_messages(screen: Console, rows: Sequence[Row], groups: Sequence[str], labels: Sequence[str]) -> None:
-    """Each message once, the objections first, after the rows that it is about."""
+    """Each cause once, the objections first. Among groups a cause is a reason code, with one message as an example."""
 
     def named(row: Row) -> str:
         return " ".join([*(f"{printable(n)}={_exact(row[n])}" for n in groups), *(_exact(row[n]) for n in labels)])
 
-    by_message: dict[str, list[Row]] = {}
-    for row in sorted(rows, key=lambda row: row.get("status") == "ok"):
-        if row["message"]:
-            by_message.setdefault(row["message"], []).append(row)
-    for message, its_rows in islice(by_message.items(), MOST_MESSAGES):
+    def listed(its_rows: Sequence[Row]) -> str:
         names = list(dict.fromkeys(map(named, its_rows)))
-        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-        lead = "" if len(its_rows) == len(rows) else f"{', '.join(names[:3])}{more}: "
-        screen.print(Text.assemble("\n", (lead, "bold"), printable(with_flags(message))))
-    if len(by_message) > MOST_MESSAGES:
-        note(f"{len(by_message) - MOST_MESSAGES:,} more messages are in --format csv or json.")
+        return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+    by_cause: dict[str, list[Row]] = {}
+    for row in sorted((row for row in rows if row["message"]), key=lambda row: row.get("status") == "ok"):
+        for cause in (groups and row.get("reasons")) or [row["message"]]:
+            by_cause.setdefault(cause, []).append(row)
+    said = set()
+    for cause, its_rows in islice(by_cause.items(), MOST_MESSAGES):
+        example = min(its_rows, key=lambda row: len(row["message"]))
+        message = with_flags(example["message"])
+        if cause == example["message"]:
+            lead = "" if len(its_rows) == len(rows) else f"{listed(its_rows)}: "
+        else:
+            lead = f"{printable(cause)} in {len(its_rows):,} of {len(rows):,} rows ({listed(its_rows)}). "
+            differ = any(row["message"] != example["message"] for row in its_rows)
+            message = "" if example["message"] in said else f"In {named(example)}: " * differ + message
+        said.add(example["message"])
+        screen.print(Text.assemble("\n", (lead, "bold"), printable(message)))
+    if len(by_cause) > MOST_MESSAGES:
+        note(f"{len(by_cause) - MOST_MESSAGES:,} more messages are in --format csv or json.")
 
 
 def _styled(name: str, cell: str) -> Text:
@@ -189,7 +200,7 @@ def _rounded(name: str, value: Any, std_error: Any = None) -> str:
         return f"{value:g}"
     if name in ("p_value", "p_adjusted"):
         return "<0.001" if value < 0.001 else f"{value:.3f}"
-    if name.startswith(("smd_", "ks_", "variance_ratio_")):
+    if name.startswith(("smd_", "max_abs_smd", "ks_", "variance_ratio_")):
         return f"{value:z.3f}"
     if name.endswith("_r2"):
         return f"{value:z.4f}"

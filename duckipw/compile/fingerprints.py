@@ -24,7 +24,7 @@ def facts_of(model: Model, dialect: Dialect) -> dict[str, Any]:
         "fingerprint": {name: literal(value) for name, value in model.fingerprint.items()},
         "fingerprinted": _values(model, written),
         "row_sum": _row_sum(model, dialect),
-        "stand_ins": _stand_ins([*model.roles.inputs, *written, *outcomes]),
+        "stand_ins": _stand_ins([*model.roles.inputs, *written, *roles.stored(outcomes)]),
     }
 
 

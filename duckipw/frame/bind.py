@@ -6,7 +6,7 @@ from dataclasses import replace
 from duckipw import limits
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError, listing
-from duckipw.frame.covariates import Covariates, read_covariates
+from duckipw.frame.covariates import Covariates, read_column, read_covariates
 from duckipw.frame.profile import Profiler
 from duckipw.frame.terms import build_design
 from duckipw.frame.treatment import read_arms
@@ -31,7 +31,7 @@ def read_roles(engine: Engine, request: Request) -> tuple[Roles, Covariates, lis
                 f"The column {name!r} starts with {RESERVED_PREFIX}, as duckipw's own names do. Rename it."
             )
     covariates = read_covariates(engine, types, request)
-    roles = _roles(types, request, covariates.reads)
+    roles = _roles(engine, types, request, covariates.reads)
     _check_roles(roles, request)
     return roles, covariates, list(types)
 
@@ -79,17 +79,26 @@ def _nuisances(request: Request, roles: Roles, arms: Arms) -> tuple[Nuisance, ..
     return tuple(models)
 
 
-def _roles(types: Mapping[str, str], request: Request, covariates: tuple[str, ...]) -> Roles:
+def _roles(engine: Engine, types: Mapping[str, str], request: Request, covariates: tuple[str, ...]) -> Roles:
+    read: dict[str, Column] = {}
+
+    def one(entry: str, role: str) -> Column:
+        if role in ("key", "score", "covariate"):
+            return columns.require(types, entry, role)
+        column = read_column(engine, types, entry, role)
+        read.update({name: columns.require(types, name, role) for name in column.reads if not column.is_stored})
+        return column
+
     def several(names: tuple[str, ...], role: str) -> tuple[Column, ...]:
-        return tuple(dict.fromkeys(columns.require(types, name, role) for name in names))
+        return tuple(dict.fromkeys(one(name, role) for name in names))
 
     def optional(name: str | None, role: str) -> Column | None:
-        return columns.require(types, name, role) if name else None
+        return one(name, role) if name else None
 
     return Roles(
-        treatment=columns.require(types, request.treatment, "treatment"),
+        treatment=one(request.treatment, "treatment"),
         outcomes=several(request.outcome, "outcome"),
-        baselines=tuple(columns.require(types, name, "baseline") for name in request.baseline),
+        baselines=tuple(one(name, "baseline") for name in request.baseline),
         by=several(request.by, "by column"),
         key=several(request.key, "key"),
         cluster=several(request.cluster, "cluster"),
@@ -97,6 +106,7 @@ def _roles(types: Mapping[str, str], request: Request, covariates: tuple[str, ..
         frequency=optional(request.frequency, "frequency"),
         score=optional(request.score, "score"),
         covariates=several(covariates, "covariate"),
+        read=tuple(read.values()),
     )
 
 
@@ -117,7 +127,8 @@ def _check_roles(roles: Roles, request: Request) -> None:
     ]
     for these, those, message in clashes:
         for column in these:
-            if column in those:
+            # An expression clashes if it reads nothing else: revenue - earlier may stand beside the covariate earlier.
+            if column.reads and set(column.reads) <= {name for other in those for name in other.reads}:
                 raise InputError(message.format(repr(column.name)))
     score = written_name("score", request)
     for column in roles.inputs:

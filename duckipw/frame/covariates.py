@@ -38,14 +38,14 @@ class Covariates:
 
 def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) -> Covariates:
     refuse_formulas(types, request.covariates, request.treatment)
-    categorical = {_column(engine, types, name).name for name in request.categorical}
+    categorical = {read_column(engine, types, name).name for name in request.categorical}
     main: dict[str, Covariate] = {}
     interactions: dict[tuple[str, str], None] = {}
 
     def add(entry: str) -> str:
         if _shorthand(types, entry):
             raise InputError(f"{entry} cannot stand inside spline or interact. List it as a covariate of its own.")
-        column = _column(engine, types, entry)
+        column = read_column(engine, types, entry)
         if not (column.is_number or column.is_temporal or column.is_text):
             raise InputError(
                 f"The covariate {column.name!r} is {column.type}, which is neither a number, a date nor "
@@ -127,10 +127,11 @@ def _spline_terms(entry: str, arguments: list[str]) -> int:
     )
 
 
-def _column(engine: Engine, types: Mapping[str, str], entry: str) -> Column:
+def read_column(engine: Engine, types: Mapping[str, str], entry: str, role: str = "covariate") -> Column:
+    """A column of the table, or else an expression."""
     if column := columns.lookup(types, entry):
         return column
-    reads = columns.columns_read(types, entry)
+    reads = columns.columns_read(types, entry, role)
     # The line break ends a trailing comment.
     sql = f"({entry}\n)" if "--" in entry else f"({entry})"
     (kind,) = engine.columns(f"SELECT {sql} AS value FROM {engine.table}").values()

@@ -8,6 +8,7 @@ from duckipw import inventory
 from duckipw.errors import InputError, StaleError, did_you_mean
 from duckipw.jobs import freshness
 from duckipw.results import Fit
+from duckipw.spec.calls import entries
 from duckipw.status import STATUSES
 
 
@@ -60,7 +61,7 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
             raise problem.error
         checks = fit.rows("diagnostics")
         asked = bool(estimand or arguments)
-        if fit.request["outcome"] or arguments.get("outcome"):
+        if fit.request["outcome"] or entries(arguments, "outcome"):
             rows = fit.rows(inventory.effect_macro(estimand or checks[0]["estimand"]), **arguments)
         else:
             rows = fit.rows("diagnostics", estimand=estimand, **arguments) if asked else checks

@@ -8,7 +8,7 @@ from duckipw import inventory, sections
 from duckipw.disclosure import Disclosed, Row
 from duckipw.errors import InputError, did_you_mean
 from duckipw.results import Fit
-from duckipw.spec.calls import ARGUMENTS, MACROS
+from duckipw.spec.calls import ARGUMENTS, MACROS, entries
 
 Rows = dict[str, list[dict[str, Any]]]  # by table
 
@@ -19,6 +19,8 @@ def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows
     for name in arguments.keys() - ACCEPTED:
         raise InputError(f"publish has no argument {name!r}. {did_you_mean(name, [*ACCEPTED, 'keep', 'note'])}")
 
+    if len(segments := entries(arguments, "segment")) == 1 and not arguments.get("segment_sql"):
+        arguments = {**arguments, "segment": segments[0]}  # so that runs compare, whether or not it came as a list
     disclosed = Disclosed(fit)
 
     def rows(macro: str, **more: Any) -> list[dict[str, Any]]:
@@ -50,7 +52,7 @@ def _effects(fit: Fit, rows: Callable[..., list[Row]], estimand: str | None, arg
     diagnostics = rows("diagnostics", estimand=estimand)
     own = diagnostics[0]["estimand"]
     effects = []
-    if fit.request["outcome"] or arguments.get("outcome"):
+    if fit.request["outcome"] or entries(arguments, "outcome"):
         effects = [] if estimand else rows("effects")
         if not any(row["estimand"] == own for row in effects):
             effects += rows(inventory.effect_macro(own))

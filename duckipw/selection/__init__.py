@@ -12,6 +12,7 @@ from duckipw.engines.duckdb.catalog import require_table
 from duckipw.engines.duckdb.connections import connected
 from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.errors import InputError
+from duckipw.frame.covariates import read_column
 from duckipw.frame.treatment import read_arms
 from duckipw.quoting import literal
 from duckipw.selection.candidates import Candidate, list_candidates, profile
@@ -84,8 +85,8 @@ def _select(
 ) -> Selection:
     progress("Reading the columns", 0, 0)
     types = engine.columns(f"SELECT * FROM {engine.table}")
-    treatment = columns.require(types, request.treatment, "treatment")
-    outcome = columns.require(types, request.outcome[0], "outcome")
+    treatment = read_column(engine, types, request.treatment, "treatment")
+    outcome = read_column(engine, types, request.outcome[0], "outcome")
     if not outcome.is_number or outcome == treatment:
         raise InputError(f"The outcome {outcome.name!r} must be a numeric or boolean column other than the treatment.")
     candidates = list_candidates(engine, types, request, keep, exclude)

@@ -88,6 +88,8 @@ def list_candidates(
             candidate.decide("drop", "Named in exclude.")
         elif column.name in kept:
             candidate.decide("keep", "Named in keep.")
+        elif any(set(column.reads) & set(role.reads) for role in roles.values()):
+            candidate.decide("drop", "The treatment or the outcome is computed from it. If it came before, keep it.")
         elif column.name.lower().startswith("ipw_"):
             candidate.decide("drop", "Written by duckipw.")
         candidates.append(candidate)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -32,6 +32,12 @@ class Roles:
     covariates: tuple[Column, ...]  # the table's columns that the covariates read
     frequency: Column | None = None
     baselines: tuple[Column, ...] = ()
+    read: tuple[Column, ...] = ()  # the table's columns that the other roles' expressions read
+
+    def stored(self, columns: Iterable[Column]) -> list[Column]:
+        """The table's columns behind these, each once."""
+        behind = ([c] if c.is_stored else [part for part in self.read if part.name in c.reads] for c in columns)
+        return list({column.name: column for parts in behind for column in parts}.values())
 
     def measured(self, missing_outcome: str | None) -> tuple[Column, ...]:
         """The outcomes or, under the same names, their changes from the baselines."""
@@ -54,7 +60,7 @@ class Roles:
         """The columns whose change makes the fit stale."""
         optional = [column for column in (self.sample_weight, self.frequency, self.score) if column]
         columns = [self.treatment, *self.covariates, *self.by, *self.key, *self.cluster, *optional]
-        return list({column.name: column for column in columns}.values())
+        return self.stored(columns)
 
 
 @dataclass(frozen=True)

@@ -71,4 +71,4 @@ class ComputingEngine(DuckEngine):
 
 
 def _read(model: Model) -> list[Column]:
-    return [*model.roles.inputs, *model.roles.outcomes, *model.roles.baselines]
+    return [*model.roles.inputs, *model.roles.stored(model.roles.outcomes + model.roles.baselines)]

@@ -44,6 +44,8 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         staged = place.beside(f"ipw_staged_{engine.token}")
         undo.callback(_quietly, warehouse.remove, spark, staged)
         model = stages.prepare(engine, request, place.plain, progress)
+        if model.roles.read:
+            raise InputError("On Spark only a covariate can be an expression. Compute the others in a view.")
         record = _record(model, place, rows.columns)
         for name in {name.lower() for name in rows.columns} & set(record["columns"]):
             raise InputError(f"{table!r} has a column {name!r}, and the fit needs that name. Rename it, in a view.")
