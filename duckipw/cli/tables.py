@@ -16,6 +16,7 @@ from rich.text import Text
 from duckipw.cli.layouts import LABELS, SHARED, Layout
 from duckipw.cli.terminal import note
 from duckipw.cli.wording import printable, with_flags
+from duckipw.status import NO_ESTIMATE, STATUSES
 
 Row = Mapping[str, Any]
 GAP = 2
@@ -23,7 +24,7 @@ NARROWEST_TEXT, COMFORTABLE_TEXT = 10, 24  # longer text may be folded to these 
 MOST_MESSAGES = 12
 BOUNDED = ("estimate", "mean", "ci_low", "ci_high")
 HEADINGS = {"naive_difference": "naive diff", "n_treated": "treated rows", "n_control": "control rows"}
-STYLES = {"ok": "green", "imbalanced": "yellow", "weak_overlap": "yellow"}
+STYLES = {status: "yellow" for status in STATUSES if status not in NO_ESTIMATE} | {"ok": "green"}
 
 
 class Screen(Console):

@@ -6,7 +6,7 @@ from string import Formatter
 from duckipw import limits
 from duckipw.compile.layout import commas
 from duckipw.quoting import literal
-from duckipw.status import NO_ESTIMATE, REASONS
+from duckipw.status import MILD, NO_ESTIMATE, REASONS
 
 
 def sentence(code: str, **figures: object) -> str:
@@ -31,12 +31,15 @@ def _formatted(value: str, style: str | None) -> str:
 def judgement(stage: str, prior: Sequence[str], prefix: str, **figures: object) -> str:
     """The columns reasons, status and message, from a boolean column for each of the stage's codes.
 
-    `prior` is the same three from the stage before. Its status comes first, unless this stage leaves no estimate.
+    `prior` is the same three from the stage before. Its status comes first, unless it is mild or this stage leaves no
+    estimate.
     """
     reasons, status, message = prior
     codes = {code: reason.status for code, reason in REASONS.items() if reason.stage == stage}
     final = [code for code in codes if codes[code] in NO_ESTIMATE]
     others = [code for code in codes if code not in final]
+    grave = [code for code in others if codes[code] and codes[code] not in MILD]
+    unstable, unadjusted = ([code for code in others if codes[code] == mild] for mild in ("unstable", "unadjusted"))
     ended = f"CASE WHEN {status} IN {NO_ESTIMATE} THEN"
 
     def whens(chosen: Sequence[str], values: Sequence[str], separator: str = " ") -> str:
@@ -55,8 +58,8 @@ def judgement(stage: str, prior: Sequence[str], prefix: str, **figures: object) 
         {whens(final, [literal([code]) for code in final])}
         ELSE {reasons} || list_filter([{listed}], lambda code: code IS NOT NULL) END AS {prefix}reasons,
     {ended} {status}
-        {statuses(final)} WHEN {status} <> 'ok' THEN {status}
-        {statuses([code for code in others if codes[code]])} ELSE 'ok' END AS {prefix}status,
+        {statuses(final)} WHEN {status} NOT IN {MILD} THEN {status}
+        {statuses(grave + unstable + unadjusted)} ELSE {status} END AS {prefix}status,
     {ended} {message}
         {said_alone}
         ELSE concat_ws(' ', {praise}nullif({message}, ''),

@@ -19,6 +19,8 @@ POPULATIONS = {
 # What each status is called, and what it means for a decision.
 VERDICTS = {
     "ok": ("Checks passed", "This holds only if the covariates cover all that drove both treatment and outcome."),
+    "unadjusted": ("Only if randomised", "Nothing was adjusted for, so any other difference passes for an effect."),
+    "unstable": ("Use with caution", "The result rests on few independent rows, so it is less sure than it looks."),
     "weak_overlap": ("Use with caution", "Too little of the data supports the comparison to be sure of it."),
     "imbalanced": ("Do not rely on this yet", "Treated and untreated still differ, which can pass for an effect."),
     "no_overlap": ("No estimate", "Too many rows have no one like them to be compared with."),

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from duckipw import limits
 
-STATUSES = ("ok", "weak_overlap", "imbalanced", "no_overlap", "too_few_rows", "failed")  # from best to worst
+MILD = ("ok", "unadjusted", "unstable")  # these give way to any worse status, so that accepting one hides nothing
+STATUSES = (*MILD, "weak_overlap", "imbalanced", "no_overlap", "too_few_rows", "failed")  # from best to worst
 NO_ESTIMATE = ("too_few_rows", "no_overlap", "failed")
 
 
