@@ -42,6 +42,9 @@ def fit(
     design: str = "point",
     unit: str | None = None,
     time: str | None = None,
+    comparison: str | None = None,
+    base_period: str | None = None,
+    anticipation: int | None = None,
     seed: int = 0,
     name: str | None = None,
     into: str | None = None,
@@ -78,6 +81,10 @@ def fit(
         missing_outcome: the macros' default for NULL outcomes: 'zero', 'drop', or 'weight' for censoring weights.
         design: 'point' for one row for each unit; the manual describes the others.
         unit, time: the columns that say whose row it is and for which period, in a design that follows units.
+        comparison: a roll-out's controls: 'not_yet_treated' (the default) or 'never_treated'.
+        base_period: what a roll-out's earlier periods are compared with: 'universal' (the default), the last one
+            before the treatment, or 'varying', the one just before each.
+        anticipation: in how many periods before its start a roll-out may already have an effect; 0 unless given.
         seed: for the folds of learned models.
         name: keep this fit beside the table's others.
         into: copy the rows to this new table, and fit that. With `write_scores=False`, it names a view.

@@ -18,6 +18,7 @@ class Study:
     takes: ClassVar[tuple[str, ...]] = ()  # those of its arguments that only some designs have
     needs: ClassVar[tuple[str, ...]] = ()
     refuses: ClassVar[Mapping[str, str]] = {}  # common arguments that have no meaning here, each with why
+    has_own_rows: ClassVar[bool] = False  # whether `bind` saves the side table OWN_ROWS, which is then what is fitted
 
     def check(self, request: Request) -> None:
         """Refuse what the request alone rules out."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from duckipw.spec.model import Model
 
 Result = TypeVar("Result")
+OWN_ROWS = "own_rows"  # the side table of a design that fits rows of its own making
 Progress = Callable[[str, int, int], None]  # the stage, rows done, rows in all (0 if unknown)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from duckipw import designs
 from duckipw.errors import InputError, one_of
+from duckipw.limits import MAX_PERIODS
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
 from duckipw.spec.calls import ARGUMENTS
 from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS
@@ -47,6 +48,9 @@ class Request:
     design: str = "point"
     unit: str | None = None
     time: str | None = None
+    comparison: str | None = None
+    base_period: str | None = None
+    anticipation: int | None = None
     seed: int = 0
     name: str | None = None
     into: str | None = None
@@ -113,13 +117,19 @@ def make_request(**given: Any) -> Request:
         choices = [*OUTCOME_MODELS, "boosting", *["auto"] * (given["method"] == "auto")]
         given["outcome_model"] = _model("outcome_model", given["outcome_model"], choices, "predict")
     policies = list(ARGUMENTS["missing_outcome"].choices)
-    for argument, choices in (("estimand", list(ESTIMANDS)), ("missing_outcome", policies)):
+    for argument, choices in (
+        ("estimand", list(ESTIMANDS)),
+        ("missing_outcome", policies),
+        ("comparison", ["not_yet_treated", "never_treated"]),
+        ("base_period", ["universal", "varying"]),
+    ):
         if given.get(argument) is not None:
             given[argument] = one_of(argument, given[argument], choices)
     for argument in ("trim", "clip"):
         given[argument] = _score_range(argument, given.get(argument))
-    if isinstance(given.get("seed"), Integral):  # NumPy's too
-        given["seed"] = int(given["seed"])
+    for argument in ("seed", "anticipation"):
+        if isinstance(given.get(argument), Integral):  # NumPy's too
+            given[argument] = int(given[argument])
     request = Request(**given)
     if request.auto:
         request = replace(request, estimand=request.estimand or "ATT", outcome_model=request.outcome_model or "auto")
@@ -187,6 +197,10 @@ def _check_combination(request: Request) -> None:
         (
             not isinstance(request.seed, int) or not 0 <= request.seed < 2**31,
             f"seed must be a whole number from 0 to 2^31 - 1; got {request.seed!r}.",
+        ),
+        (
+            not isinstance(request.anticipation, int | None) or not 0 <= (request.anticipation or 0) < MAX_PERIODS,
+            f"anticipation must be a whole number from 0 to {MAX_PERIODS - 1}; got {request.anticipation!r}.",
         ),
         (request.auto and not request.outcome, "method='auto' chooses its terms for an outcome. Pass outcome too."),
         (

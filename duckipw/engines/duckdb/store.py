@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 
 from duckipw import credentials
+from duckipw.designs import study_of
 from duckipw.engines.base import Progress
 from duckipw.engines.duckdb import alterations, copies, installation, macros, ownership, sources, views
 from duckipw.engines.duckdb.catalog import TableName, find_table, require_table
@@ -24,6 +25,7 @@ from duckipw.engines.duckdb.connections import (
 from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.engines.duckdb.finding import find_fit, find_fits, orphans_on
 from duckipw.engines.duckdb.registry import Registry, StoredFit
+from duckipw.engines.duckdb.sided import SidedEngine
 from duckipw.errors import InputError
 from duckipw.fitting import stages
 from duckipw.quoting import folded, where_clause
@@ -32,7 +34,7 @@ from duckipw.spec.model import Model
 from duckipw.spec.records import model_of, record_of
 from duckipw.spec.request import Request
 
-SCRATCH_TABLES = ("slopes", "levels", "kept", "moves", "arm_sums", "long_sums", "cluster_counts")
+SCRATCH_TABLES = ("slopes", "levels", "kept", "moves", "arm_sums", "long_sums", "cluster_counts", "histories")
 
 # Logged, and not a warning, which a program may have turned into an error.
 ADDED = (
@@ -65,7 +67,7 @@ def write_fit(
         found = table
         if source:
             table = replace(table, is_view=request.write_scores is False or not request.into)
-        kind = ComputingEngine if _computes_scores(table, request) else DuckEngine
+        kind = _kind_of_engine(table, request)
         engine = kind(con, table, min((token for *_, token in registry.names()), default=None))
         fits = registry.fits_on(table)
         earlier = next((fit for fit in fits if fit.is_named(request.name)), None)
@@ -111,9 +113,11 @@ def write_fit(
         return StoredFit(table, request.name, model.token, record)
 
 
-def _computes_scores(table: TableName, request: Request) -> bool:
+def _kind_of_engine(table: TableName, request: Request) -> type[DuckEngine]:
+    if study_of(request.design).has_own_rows:
+        return SidedEngine
     if not table.is_view and request.write_scores is not False:
-        return False
+        return DuckEngine
     remedy = (
         "Leave out write_scores, and for a view, a query, a file or another database's table pass into, for a copy."
     )
@@ -124,7 +128,7 @@ def _computes_scores(table: TableName, request: Request) -> bool:
             f"{argument}={request.described()[argument]!r} has no coefficients to compute its predictions from, so "
             f"they must be written. {remedy}"
         )
-    return True
+    return ComputingEngine
 
 
 def _check_where(engine: DuckEngine, request: Request) -> None:
@@ -189,7 +193,7 @@ def _all_or_nothing(engine: DuckEngine, registry: Registry) -> Iterator[None]:
 
 def _reusable(engine: DuckEngine, model: Model, earlier: StoredFit | None) -> Model | None:
     """Kept groups are not written, so the table must still have every column of theirs."""
-    if earlier is None or earlier.is_outdated or not model.roles.by or model.scores:
+    if earlier is None or earlier.is_outdated or not model.roles.by or model.scores or isinstance(engine, SidedEngine):
         return None
     present = set(map(folded, ownership.column_comments(engine.con, engine.name)))
     is_whole = present.issuperset(folded(model.written(stem)) for stem in model.owned_stems)
@@ -199,7 +203,9 @@ def _reusable(engine: DuckEngine, model: Model, earlier: StoredFit | None) -> Mo
 def _plan_columns(engine: DuckEngine, model: Model, earlier: StoredFit | None, others: list[StoredFit]) -> list[str]:
     """Tell the engine which columns to add and to drop, and return those that the new fit will own."""
     con, table = engine.con, engine.name
-    wanted = [] if model.scores else [model.written(stem) for stem in model.owned_stems]
+    wanted = (
+        [] if model.scores or isinstance(engine, SidedEngine) else [model.written(stem) for stem in model.owned_stems]
+    )
     owned = [] if table.is_view else ownership.owned_columns(con, table, earlier)
     ownership.check_columns(con, table, wanted, owned, others)
     left = [name for name in owned if folded(name) not in map(folded, wanted)]
