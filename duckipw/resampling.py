@@ -97,7 +97,7 @@ def _copy_units(fit: Fit, engine: DuckEngine, scratch: duckdb.DuckDBPyConnection
     called = (name for entry in named for name in read_column(engine, types, entry, "column").reads)
     fitted = (column.name for column in (*roles.inputs, *roles.stored(roles.outcomes + roles.baselines)))
     listed = ", ".join(map(identifier, dict.fromkeys([*fitted, *called])))
-    identity = ", ".join(column.sql for column in roles.unit)
+    identity = ", ".join(f"{column.identity()} ASC NULLS LAST" for column in roles.unit)
     unit = f"dense_rank() OVER (ORDER BY {identity})" if identity else "row_number() OVER ()"
     copy_rows(engine.con.sql(f"SELECT {unit} - 1 AS _ipw_unit, {listed} FROM {engine.table}"), scratch, "units")
 
@@ -119,7 +119,7 @@ def _resample(scratch: duckdb.DuckDBPyConnection, replicates: range, seed: int) 
                 CAST(hash(hash(replicate, draw, {literal(seed)})) % {units} AS BIGINT) AS _ipw_unit
             FROM range({replicates.start}, {replicates.stop}) AS replicates (replicate), range({units}) AS draws (draw)
         ) JOIN units USING (_ipw_unit)
-        ORDER BY {REPLICATE}, _ipw_unit"""
+        ORDER BY {REPLICATE} ASC, _ipw_unit ASC"""
     )
 
 

@@ -10,7 +10,7 @@ from duckipw.compile.layout import commas
 from duckipw.compile.parts import Plan, Written, among, listed
 from duckipw.quoting import identifier, literal
 from duckipw.spec.calls import ARGUMENTS, COLUMNS, TWINS, kinds
-from duckipw.spec.columns import NUMBER, nan_as_null
+from duckipw.spec.columns import NUMBER, ZONED, nan_as_null
 from duckipw.spec.model import Model
 
 GAMMAS = "TRY_CAST(CASE gamma WHEN '' THEN '[1, 1.1, 1.25, 1.5, 2, 3, 5]' ELSE gamma END AS DOUBLE[])"
@@ -38,13 +38,15 @@ _NUMBER = (
     f"CASE WHEN {_IS_NUMBER}\n        THEN CAST({{0}} AS DOUBLE) "
     "ELSE error(concat('The column ', {1}, ' is not numeric or boolean. Cast it into a new column.')) END"
 )
+_SPELT = "CAST({0} AS VARCHAR)"  # a reader may have forbidden the direct casts between kinds of timestamp
 _OTHER_NUMBER = (
     f"CASE WHEN {_IS_NUMBER} THEN TRY_CAST({{0}} AS DOUBLE) "
-    f"WHEN {_IS_TIME} THEN epoch(TRY_CAST({{0}} AS TIMESTAMP)) / 86400 END"
+    f"WHEN typeof({{0}}) = '{ZONED}' THEN epoch(TRY_CAST({_SPELT} AS TIMESTAMPTZ)) / 86400 "
+    f"WHEN {_IS_TIME} THEN epoch(TRY_CAST({_SPELT} AS TIMESTAMP)) / 86400 END"
 )
 _OTHER_TEXT = f"CASE WHEN NOT ({_IS_NUMBER} OR {_IS_TIME}) THEN CAST({{0}} AS VARCHAR) END"
 _RECORD = (
-    "struct_pack(*COLUMNS(lambda name: lower(name) <> 'ipw_weight' AND NOT starts_with(name, '_ipw_'))) "
+    "struct_pack(*COLUMNS(lambda name: lower(name) <> 'ipw_weight' AND NOT starts_with(lower(name), '_ipw_'))) "
     "AS _ipw_asked_record"
 )
 

@@ -1,6 +1,7 @@
 """What sql/rows/fingerprints.sql sums: the values that a model reads, whatever their columns' types."""
 
 import math
+import re
 from typing import Any
 
 from duckipw.formula import Sql, text, total
@@ -11,6 +12,10 @@ from duckipw.spec.model import Model, level_term_sql
 
 # One value of each kind that is hashed: where a version of DuckDB hashes these as before, it hashes rows as before.
 CANARY = "hash(hash(-2.5e0, -7::BIGINT, NULL, 'short'::BLOB, 'a text too long to be inlined'::BLOB))"
+# Functions whose last digit depends on the machine's mathematics library.
+INEXACT = re.compile(
+    r"\b(ln|log(2|10)?|exp|pow(er)?|cbrt|l?gamma|a?(sin|cos|tan|cot)[h2]?)\s*\(|\^|\*\*", re.IGNORECASE
+)
 
 
 def facts_of(model: Model, dialect: Dialect) -> dict[str, Any]:
@@ -23,6 +28,8 @@ def facts_of(model: Model, dialect: Dialect) -> dict[str, Any]:
         "fit_label": literal(f"The fit on {model.table_name}" + (f" named {request.name}" if request.name else "")),
         "fingerprint": {name: literal(value) for name, value in model.fingerprint.items()},
         "fingerprinted": _values(model, written),
+        "looks_up": model.design.looks_up,
+        "shadow_check": "",
         "row_sum": _row_sum(model, dialect),
         "stand_ins": _stand_ins([*model.roles.inputs, *written, *roles.stored(outcomes)]),
     }
@@ -36,11 +43,16 @@ def _values(model: Model, written: list[Column]) -> list[str]:
     """None depends on a centre or on a level's number, so a group's sum stays when other groups change."""
     roles, design = model.roles, model.design
     numeric = (design.terms[j] for j in design.numeric)
-    values = [nan_as_null(t.value) if t.missing_term else t.value for t in numeric if t.is_covariate]
+    values = [_portable(term.value) for term in numeric if term.is_covariate]
     values += [f"encode({category.value})" for category in design.categories]
     values += [part for c in (roles.treatment, *roles.by, *roles.key, *roles.cluster) for part in _identity(c)]
     values += [column.as_number for column in (roles.sample_weight, roles.frequency, roles.score, *written) if column]
     return values + [nuisance.response for nuisance in model.nuisances if nuisance.factor != 1]
+
+
+def _portable(value: str) -> str:
+    """To seven digits where the sixteenth could differ on a reader's machine."""
+    return f"TRY_CAST({value} AS FLOAT)" if INEXACT.search(re.sub(r'"[^"]*"', "", value)) else value
 
 
 def _identity(column: Column) -> list[str]:
@@ -62,8 +74,15 @@ def _row_sum(model: Model, dialect: Dialect) -> str:
     others += [nuisance.response for nuisance in model.nuisances if nuisance.factor != 1]
     others += [f"sqrt(abs(coalesce({model.weight_sql}, 0)))"] * bool(roles.sample_weight or roles.frequency)
     others += ["sqrt(_ipw_group)"] * bool(roles.by)
+    others += map(_scattered, (*roles.key, *roles.cluster))
     parts += [(value, 1.0) for value in others]
     return text(total(Sql(f"({value})") * (math.sqrt(k + 2) / 8 / spread) for k, (value, spread) in enumerate(parts)))
+
+
+def _scattered(column: Column) -> str:
+    """An identifier as a number from -1 to 1."""
+    whole = f"TRY_CAST({column.sql} AS BIGINT)" if column.is_integer else f"md5_number_lower({column.as_text})"
+    return f"coalesce({whole} % 1009, 0) / 1009e0"
 
 
 def _stand_ins(columns: list[Column]) -> list[str]:

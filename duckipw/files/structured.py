@@ -29,7 +29,7 @@ def json_source(con: duckdb.DuckDBPyConnection, copy: Path, notes: list[str]) ->
         form = "array" if file.read(4096).lstrip().startswith(b"[") else "newline_delimited"
     objects = f"read_json_objects({path_literal(copy)}, format = '{form}', hive_partitioning = false)"
     try:
-        key_lists = con.execute(f"SELECT DISTINCT json_keys(json) FROM {objects} ORDER BY ALL").fetchall()
+        key_lists = con.execute(f"SELECT DISTINCT json_keys(json) FROM {objects} ORDER BY ALL ASC").fetchall()
     except duckdb.InvalidInputException as error:
         where = "" if form == "array" else first_malformed_line(copy)
         raise InputError(f"The JSON is malformed{where}. {JSON_REMEDY}") from error

@@ -6,7 +6,7 @@ import numpy as np
 
 from duckipw.engines.base import Engine
 from duckipw.quoting import literal
-from duckipw.spec.design import Design, Term
+from duckipw.spec.design import Term
 from duckipw.spec.model import Model
 
 
@@ -32,7 +32,7 @@ def aligned(model: Model, earlier: Model) -> Model | None:
     ):
         return None
     centred = [replace(term, centre=before.centre) for term, before in zip(new, old, strict=True)]
-    return replace(model, design=Design((*centred, *model.design.terms[len(new) :]), model.design.categories))
+    return replace(model, design=replace(model.design, terms=(*centred, *model.design.terms[len(new) :])))
 
 
 def unchanged_groups(engine: Engine, model: Model, earlier: Model) -> set[int]:

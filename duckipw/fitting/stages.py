@@ -71,9 +71,8 @@ def check_repeatable(engine: Engine, model: Model) -> None:
 
 def _totals(engine: Engine) -> dict[str, float]:
     digests = [name for name in engine.columns(f"FROM {engine.side('fingerprints')}") if name != "group_id"]
-    (totals,) = engine.rows(
-        f"SELECT {', '.join(f'sum({name})' for name in digests)} FROM {engine.side('fingerprints')}"
-    )
+    sums = (f"{'fsum' if name.startswith('checksum') else 'sum'}({name})" for name in digests)
+    (totals,) = engine.rows(f"SELECT {', '.join(sums)} FROM {engine.side('fingerprints')}")
     return {
         name: total if isinstance(total, float) else int(total) for name, total in zip(digests, totals, strict=True)
     }

@@ -6,6 +6,7 @@ from dataclasses import replace
 from duckipw import limits
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError, listing
+from duckipw.frame.collations import foldings
 from duckipw.frame.covariates import Covariates, read_column, read_covariates
 from duckipw.frame.profile import Profiler
 from duckipw.frame.terms import build_design
@@ -33,7 +34,7 @@ def read_roles(engine: Engine, request: Request) -> tuple[Roles, Covariates, lis
     covariates = read_covariates(engine, types, request)
     roles = _roles(engine, types, request, covariates.reads)
     _check_roles(roles, request)
-    return roles, covariates, list(types)
+    return _with_foldings(engine, roles), covariates, list(types)
 
 
 def bind(engine: Engine, request: Request) -> Model:
@@ -110,6 +111,18 @@ def _roles(engine: Engine, types: Mapping[str, str], request: Request, covariate
     )
 
 
+def _with_foldings(engine: Engine, roles: Roles) -> Roles:
+    found = foldings(engine, [roles.treatment, *roles.by, *roles.key, *roles.cluster])
+
+    def folded(*listed: Column) -> tuple[Column, ...]:
+        return tuple(replace(column, folding=found.get(column.name, ())) for column in listed)
+
+    (treatment,) = folded(roles.treatment)
+    return replace(
+        roles, treatment=treatment, by=folded(*roles.by), key=folded(*roles.key), cluster=folded(*roles.cluster)
+    )
+
+
 def _check_roles(roles: Roles, request: Request) -> None:
     numbers = {role: [getattr(roles, role)] for role in ("sample_weight", "frequency", "score")}
     for role, used in (("outcome", roles.outcomes), ("baseline", roles.baselines), *numbers.items()):
@@ -158,11 +171,12 @@ def _save_groups(engine: Engine, roles: Roles) -> tuple[int, bool]:
     if not roles.by:
         return 1, False
     keys = ", ".join(f"by_{k}" for k in range(len(roles.by)))
+    order = ", ".join(f"by_{k} ASC NULLS LAST" for k in range(len(roles.by)))
     values = ", ".join(f"{column.sql} AS by_{k}" for k, column in enumerate(roles.by))
     values += f", {roles.frequency.as_number if roles.frequency else 1} AS copies"
     engine.save_query(
         "groups",
-        f"""SELECT CAST(row_number() OVER (ORDER BY {keys}) - 1 AS INTEGER) AS group_id, * FROM (
+        f"""SELECT CAST(row_number() OVER (ORDER BY {order}) - 1 AS INTEGER) AS group_id, * FROM (
             SELECT {keys}, CAST(sum(copies) AS BIGINT) AS n_rows
             FROM (SELECT {values} FROM {engine.table}) GROUP BY {keys}
             LIMIT {limits.MAX_GROUPS + 1})""",

@@ -4,18 +4,19 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import duckdb
+
 from duckipw import limits
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError, did_you_mean
+from duckipw.frame.collations import foldings
 from duckipw.frame.formulas import refuse_formulas
-from duckipw.quoting import literal
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
 from duckipw.spec.request import Request
 
 DEFAULT_SPLINE_TERMS = 5
 SHORTHAND = re.compile(r"\s*(spline|interact)\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
-NEARLY_EQUAL = ("a", "A", "\u00e1", "a\u0301")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Covariate:
 class Covariates:
     main: tuple[Covariate, ...]
     interactions: tuple[tuple[str, str], ...]  # names of main covariates
+    looks_up: bool = False
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -75,10 +77,11 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
         raise InputError(
             f"categorical names {unused[0]!r}, which is not among the covariates. {did_you_mean(unused[0], main)}"
         )
-    for name in _collated(engine, [covariate.column for covariate in main.values()]):
+    for name in foldings(engine, [covariate.column for covariate in main.values()]):
         column = main[name].column
         main[name] = replace(main[name], column=replace(column, sql=f"decode(encode({column.sql}))"))
-    return Covariates(tuple(main.values()), tuple(interactions))
+    looks_up = [_looks_up(engine, each.column) for each in main.values() if not each.column.is_stored]
+    return Covariates(tuple(main.values()), tuple(interactions), any(looks_up))
 
 
 def plain_entries(entries: tuple[str, ...]) -> list[str]:
@@ -93,16 +96,15 @@ def _shorthand(types: Mapping[str, str], entry: str) -> re.Match[str] | None:
     return None if found and columns.lookup(types, entry) else found
 
 
-def _collated(engine: Engine, candidates: list[Column]) -> list[str]:
-    """Text under a collation, which DISTINCT would follow and the look-up of a row's level would not."""
-    texts = [column for column in candidates if column.type == "VARCHAR"]
-    if not texts:
-        return []
-    values = ", ".join(f"{column.sql} AS text_{k}" for k, column in enumerate(texts))
-    spellings = "".join(f" UNION ALL SELECT {', '.join([literal(text)] * len(texts))}" for text in NEARLY_EQUAL)
-    counts = ", ".join(f"count_if(text_{k} = 'a' OR text_{k} = {literal(NEARLY_EQUAL[2])})" for k in range(len(texts)))
-    (found,) = engine.rows(f"SELECT {counts} FROM (SELECT {values} FROM {engine.table} WHERE false{spellings})")
-    return [column.name for column, count in zip(texts, found, strict=True) if count > 2]
+def _looks_up(engine: Engine, column: Column) -> bool:
+    """What a macro of the user's hides: TRY takes neither a subquery nor a function such as random()."""
+    try:
+        engine.columns(f"SELECT TRY({column.sql}) FROM {engine.table}")
+    except duckdb.BinderException as error:
+        if "volatile" in str(error):
+            raise columns.unrepeatable(column.name, "covariate") from None
+        return True
+    return False
 
 
 def split_list(text: str) -> list[str]:

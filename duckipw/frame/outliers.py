@@ -95,7 +95,7 @@ def _ends(profiler: Profiler, value: str, source: str, with_middle: bool = True)
     is_middle = "2 * place - total IN (0, 1)" if with_middle else "false"
     found = profiler.engine.rows(
         f"""SELECT x, n FROM (
-            SELECT x, n, row_number() OVER (ORDER BY x) AS place, count(*) OVER () AS total
+            SELECT x, n, row_number() OVER (ORDER BY x ASC) AS place, count(*) OVER () AS total
             FROM (SELECT {value} AS x, count(*) AS n FROM {source} GROUP BY 1) WHERE x IS NOT NULL
         ) WHERE place <= {END_VALUES} OR place > total - {END_VALUES} OR {is_middle}"""
     )

@@ -150,8 +150,8 @@ class Profiler:
     def levels(self, name: str, value: str, text: Column | None = None) -> tuple[str | None, ...]:
         """In byte order, with the missing level last. `text` is the column, if only its type makes it a category."""
         found = self.engine.rows(
-            f"""SELECT level, count(*) OVER () FROM (SELECT DISTINCT {value} AS level FROM {self.engine.table})
-            LIMIT {limits.MAX_LEVELS + 1}"""
+            f"""SELECT decode(level), count(*) OVER ()
+            FROM (SELECT DISTINCT encode({value}) AS level FROM {self.engine.table}) LIMIT {limits.MAX_LEVELS + 1}"""
         )
         count = found[0][1]
         if text:

@@ -9,6 +9,7 @@ from duckipw.formula import Sql, call, indicator
 from duckipw.frame.covariates import Covariate, Covariates
 from duckipw.frame.profile import Profiler
 from duckipw.quoting import literal
+from duckipw.spec.columns import nan_as_null
 from duckipw.spec.design import MISSING, Arms, Category, Design, Term
 
 
@@ -21,7 +22,9 @@ def build_design(profiler: Profiler, covariates: Covariates, censored_arms: Arms
     terms = [Term("(intercept)", kind="intercept", shown=False)]
     main: dict[str, Term] = {}
     for number in profiled:
-        term = replace(number.term, missing_term=len(terms) + 1) if number.has_missing else number.term
+        term = number.term
+        if number.has_missing:  # the fingerprint lets a NULL become NaN, so the term must too
+            term = replace(term, value=nan_as_null(term.value), missing_term=len(terms) + 1)
         main[term.covariate] = term
         terms.append(term)
         if number.has_missing:
@@ -51,7 +54,7 @@ def build_design(profiler: Profiler, covariates: Covariates, censored_arms: Arms
     for arm, label in enumerate(censored_arms.labels[1:], 1) if censored_arms else ():
         value = indicator(f"{censored_arms and censored_arms.sql} = {arm}").text
         terms.append(Term("(treatment)", label, "arm", value=value, shown=False))
-    return with_levels(terms, categories)
+    return replace(with_levels(terms, categories), looks_up=covariates.looks_up)
 
 
 def with_levels(terms: list[Term], categories: dict[str, tuple[int, str, tuple[str | None, ...]]]) -> Design:
@@ -98,10 +101,16 @@ def _slopes(base: Term, slope: Term, category: str, levels: tuple[str | None, ..
         replace(
             base,
             level=MISSING if level is None else level,
-            value=f"({slope.sql}) * {indicator(f'{category} IS NOT DISTINCT FROM {literal(level)}')}",
+            value=f"({slope.sql}) * {indicator(_is_level(category, level))}",
         )
         for level in levels[1:]
     ]
+
+
+def _is_level(category: str, level: str | None) -> str:
+    return (
+        f"{category} IS NULL" if level is None else f"encode({category}) IS NOT DISTINCT FROM encode({literal(level)})"
+    )
 
 
 def _check_size(numeric: int, levels: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from duckipw import limits
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError, listing, row_count
+from duckipw.frame.collations import could_merge
 from duckipw.quoting import literal
 from duckipw.spec.columns import Column
 from duckipw.spec.design import Arms
@@ -32,10 +33,13 @@ def read_arms(engine: Engine, column: Column, request: Request) -> Arms:
             raise
         raise InputError(f"{error} {_about_nulls(column, rows_without)}") from None
     values = [literal(label) if column.is_text else f"CAST({literal(label)} AS {column.type})" for label in labels]
+    compared = column.sql
+    if column.is_text and (column.folding or could_merge(labels)):
+        compared, values = column.as_bytes(), list(map(column.as_bytes, values))
     if len(labels) == 2 and not rows_without:
-        sql = f"CAST({column.sql} = {values[1]} AS INTEGER)"
+        sql = f"CAST({compared} = {values[1]} AS INTEGER)"
     else:
-        sql = f"CASE {column.sql} {' '.join(f'WHEN {value} THEN {k}' for k, value in enumerate(values))} ELSE -1 END"
+        sql = f"CASE {compared} {' '.join(f'WHEN {value} THEN {k}' for k, value in enumerate(values))} ELSE -1 END"
     named = None if request.treated is None else labels.index(_label(column, labels, request.treated, "treated"))
     treated = 1 if len(labels) == 2 else named
     return Arms(tuple(labels), sql, treated, tuple(counts[label] for label in labels), rows_without)

@@ -75,7 +75,7 @@ paired AS (
     SELECT *, {", ".join(f"lag({name}) OVER earlier AS earlier_{name}" for name in COMPARED)}
     FROM described
     WINDOW earlier AS (
-        PARTITION BY table_name, fit, group_json, estimand, outcome, treated, control, scale, per ORDER BY run_id
+        PARTITION BY table_name, fit, group_json, estimand, outcome, treated, control, scale, per ORDER BY run_id ASC
     )
 )
 SELECT {", ".join(CELL)}, scale, per,

@@ -132,7 +132,7 @@ def _count_rows(engine: Engine, rows: str, outcome: Column, request: Request) ->
     """Each arm's rows, and a value near the outcome's mean."""
     found = engine.rows(
         f"""SELECT count(*), count(_ipw_y), count_if(isinf(_ipw_y)), avg(_ipw_y), min(_ipw_y), max(_ipw_y)
-        FROM ({rows}) GROUP BY _ipw_arm ORDER BY _ipw_arm"""
+        FROM ({rows}) GROUP BY _ipw_arm ORDER BY _ipw_arm ASC"""
     )
     counts, known, infinite, means, lows, highs = zip(*found, strict=True)
     subject = f"The outcome {outcome.name!r} is"

@@ -17,7 +17,7 @@ ZONED = "TIMESTAMP WITH TIME ZONE"
 TEXT = re.compile(r"VARCHAR( COLLATE .*)?|UUID|ENUM\(.*\)", re.DOTALL)
 UNREPEATABLE = {
     "now", "today", "get_current_time", "get_current_timestamp", "transaction_timestamp", "current_localtimestamp",
-    "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "currval", "getvariable", "current_setting",
+    "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "currval", "ago",
 }  # fmt: skip
 
 
@@ -29,6 +29,7 @@ class Column:
     sql: str
     type: str
     reads: tuple[str, ...]
+    folding: tuple[str, ...] = ()  # see frame/collations.py
 
     @property
     def is_stored(self) -> bool:
@@ -74,11 +75,26 @@ class Column:
     def as_text(self) -> str:
         if self.type == ZONED:  # in UTC, whatever the session's zone
             return f"CAST(make_timestamp(epoch_us({self.sql})) AS VARCHAR)"
-        return f"CAST({self.as_level} AS VARCHAR)"
+        text = f"CAST({self.as_level} AS VARCHAR)"
+        if self.is_number and self.type not in FLOATING:  # spelt the same after its type is widened
+            fitted = f"TRY_CAST({self.sql} AS {self.type})"
+            return f"CASE WHEN {fitted} = {self.sql} THEN CAST({fitted} AS VARCHAR) ELSE {text} END"
+        return text
+
+    def identity(self, value: str | None = None) -> str:
+        """The column, or a value of it, in a form that no reader's collation compares otherwise than the fit's did."""
+        return self.as_bytes(value) if self.type == "VARCHAR" else value or self.sql
+
+    def as_bytes(self, value: str | None = None) -> str:
+        text = f"CAST({value or self.sql} AS VARCHAR)"
+        for function in self.folding:
+            text = f"{function}({text})"
+        return f"encode({text})"
 
 
 def nan_as_null(value: str) -> str:
-    return f"nullif({value}, CAST('nan' AS DOUBLE))"
+    ending = ", CAST('nan' AS DOUBLE))"
+    return value if value.startswith("nullif(") and value.endswith(ending) else f"nullif({value}{ending}"
 
 
 def lookup(types: Mapping[str, str], name: str) -> Column | None:
@@ -117,20 +133,10 @@ def columns_read(types: Mapping[str, str], expression: str, role: str = "covaria
     clocks = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Localtimestamp, exp.Rand, exp.Uuid)
     calls = [(call.name.lower(), len(call.expressions)) for call in tree.find_all(exp.Anonymous)]
     if tree.find(*clocks) or ("age", 1) in calls or any(name in UNREPEATABLE for name, _ in calls):
-        raise InputError(
-            f"The {role} {expression!r} changes from one run to the next, so the results would not "
-            "stay true. Use a fixed date, or store it as a column."
-        )
+        raise unrepeatable(expression, role)
     # The first part of a.b is the column, and b its field.
     names = [column.parts[0].name for column in tree.find_all(exp.Column)]
-    reads = tuple(dict.fromkeys(require(types, name, role).name for name in names))
-    zoned = [name for name in reads if types[name] == ZONED]
-    if zoned and not tree.find(exp.AtTimeZone, exp.TimeToUnix) and not any(name == "timezone" for name, _ in calls):
-        raise InputError(
-            f"The {role} {expression!r} may depend on each reader's time zone. In it, write "
-            f"({zoned[0]} AT TIME ZONE 'UTC'), or another zone, for {zoned[0]}."
-        )
-    return reads
+    return tuple(dict.fromkeys(require(types, name, role).name for name in names))
 
 
 def check_condition(types: Mapping[str, str], where: str) -> None:
@@ -142,3 +148,10 @@ def check_condition(types: Mapping[str, str], where: str) -> None:
     for name in reads:
         if name.lower().startswith("ipw_"):
             raise InputError(f"where reads {name!r}, which a fit may rewrite. To choose rows by score, use trim.")
+
+
+def unrepeatable(expression: str, role: str) -> InputError:
+    return InputError(
+        f"The {role} {expression!r} changes from one run to the next, so the results would not "
+        "stay true. Use a fixed date, or store it as a column."
+    )

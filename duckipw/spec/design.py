@@ -81,6 +81,7 @@ class Design:
 
     terms: tuple[Term, ...]
     categories: tuple[Category, ...]
+    looks_up: bool = False  # a covariate calls a macro that reads another table
 
     @cached_property
     def numeric(self) -> range:

@@ -153,7 +153,7 @@ class Model:
     def unit_sql(self, row: str) -> str:
         """A hash of the independent unit."""
         # hash(a, b) alone mixes its arguments too weakly to draw from.
-        return f"hash(hash({', '.join(column.sql for column in self.roles.unit) or row}))"
+        return f"hash(hash({', '.join(column.identity() for column in self.roles.unit) or row}))"
 
     def groups_sql(self, groups: str, where: str = "", slopes: str | None = None) -> tuple[str, str]:
         """A relation of the groups that clashes with no column of the user's, and its join condition."""
@@ -163,7 +163,7 @@ class Model:
             keys, groups = f"{keys}, slopes.*", f"{groups} JOIN {slopes} AS slopes ON _ipw_sloped = group_id"
         return (
             f"(SELECT group_id AS _ipw_group, n_rows AS _ipw_rows, {keys} FROM {groups}{where}) AS _ipw_groups",
-            " AND ".join(f"{column.sql} {same} _ipw_by_{k}" for k, column in by),
+            " AND ".join(f"{column.identity()} {same} {column.identity(f'_ipw_by_{k}')}" for k, column in by),
         )
 
 

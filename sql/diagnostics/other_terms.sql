@@ -4,7 +4,7 @@
 {% filter rows("other_values") %}
 SELECT sample_id, population, cell_group, segment, arm, base_weight, w,{{ " frequency," if counted }} position, covariate,
     nullif(other_numbers[position], CAST('nan' AS DOUBLE)) AS number,
-    CASE WHEN number IS NULL THEN coalesce(other_texts[position], '(missing)') END AS level,
+    CASE WHEN number IS NULL THEN coalesce(other_texts[position], '(missing)') END COLLATE "C" AS level,
     coalesce(number, 1) AS value
 FROM audited CROSS JOIN covariate_names
 WHERE scored

@@ -1,21 +1,23 @@
 -- Sums over the values that the model reads, which do not depend on the order of the rows. A hash shows any change.
 -- A checksum shows most, and means the same in a version of the engine that hashes differently.
 -- Reads source. Gives fingerprints: n_rows and each digest, with one more of each for every modelled outcome.
+-- A value that can no longer be computed counts as changed. TRY takes no subquery.
+{% set try = "" if looks_up else "TRY" %}
 {% filter sums("fingerprints") %}
 SELECT {{ "group_id, " if by_group }}count(*) AS n_rows
     {%- if "hashed" in digests %}, sum(hash(row_hash)) AS hashed
     {%- for outcome in outcomes %}, sum(hash(hash(row_hash, y_{{ loop.index0 }}))) AS hashed_{{ loop.index0 }}{% endfor %}
     {%- endif %}
-    {%- if "checksum" in digests %}, sum(sqrt(1 + row_sum * row_sum)) AS checksum
+    {%- if "checksum" in digests %}, fsum(sqrt(1 + row_sum * row_sum)) AS checksum
     {%- for outcome in outcomes %},
-    sum(sqrt(1 + row_sum * row_sum) * sqrt(abs(coalesce(y_{{ loop.index0 }}, 0.7e0) + 0.3e0))) AS checksum_{{ loop.index0 }}
+    fsum(sqrt(1 + row_sum * row_sum) * sqrt(abs(coalesce(y_{{ loop.index0 }}, 0.7e0) + 0.3e0))) AS checksum_{{ loop.index0 }}
     {%- endfor %}
     {%- endif %}
 
 FROM (
     SELECT {{ "_ipw_group" if by_group else 0 }} AS group_id
-        {%- if "hashed" in digests %}, TRY(hash({{ fingerprinted | commas(8) }})) AS row_hash{% endif %}
-        {%- if "checksum" in digests %}, TRY({{ row_sum }}) AS row_sum{% endif %}
+        {%- if "hashed" in digests %}, {{ try }}(hash({{ fingerprinted | commas(8) }})) AS row_hash{% endif %}
+        {%- if "checksum" in digests %}, {{ try }}({{ row_sum }}) AS row_sum{% endif %}
         {%- for outcome in outcomes %}, TRY({{ outcome.value }}) AS y_{{ loop.index0 }}{% endfor %}
 
     FROM {{ "grouped" if by and (by_group or "checksum" in digests) else "source" }}

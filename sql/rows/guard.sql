@@ -4,11 +4,11 @@
 {% if digests == ["hashed"] -%}
 {{ name }} IS DISTINCT FROM {{ fingerprint[name] }}
 {%- else -%}
-NOT coalesce(abs({{ name }} - {{ fingerprint[name] }}) <= 1e-11 * {{ fingerprint[name] }}, false)
+NOT coalesce(abs({{ name }} - {{ fingerprint[name] }}) <= 1e-14 * {{ fingerprint[name] }}, false)
 {%- endif %}
 {%- endmacro %}
 {% filter sums("guard") %}
-SELECT CASE
+SELECT CASE{{ shadow_check }}
     WHEN n_rows <> {{ n_rows }} THEN error({{ sentence("stale_rows", fit=fit_label, fitted_rows=n_rows) }})
     WHEN {{ differs(digests[0]) }} THEN error({{ sentence("stale_values", fit=fit_label) }})
     {% for outcome in outcomes %}
@@ -18,6 +18,7 @@ SELECT CASE
     {% endfor %}
     {% if segmented %}
     WHEN n_segments > {{ MAX_SEGMENTS }} THEN error({{ sentence("many_segments") }})
+    WHEN merged THEN error({{ sentence("merged_segments") }})
     {% endif %}
     ELSE true
 END AS _ipw_is_fresh

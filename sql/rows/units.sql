@@ -10,7 +10,7 @@
 {% macro filled(value) %}coalesce(nullif({{ value }}, CAST('nan' AS DOUBLE)), 0){% endmacro %}
 
 {% filter rows("counted_units" if counted else "units") %}
-SELECT COLUMNS('^_ipw_asked_(.+)') AS "\1", {{ "_ipw_group" if by else "0" }} AS group_id, {{ arm }} AS arm,
+SELECT COLUMNS('(?i)^_ipw_asked_(.+)') AS "\1", {{ "_ipw_group" if by else "0" }} AS group_id, {{ arm }} AS arm,
     {{ scored }} AS scored, {{ sampling_weight }} AS sampling_weight,{{ " _ipw_rows AS group_size," if by }}
     {% if missing == "drop" %}
     {{ filled(y) }} AS y, {{ filled(per) }} AS per, _ipw_asked_outcome_id AS sample_id,

@@ -318,18 +318,11 @@ def test_a_path_must_be_a_database(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 
 
-@pytest.mark.parametrize("setting", ["default_order = 'desc'", "integer_division = true"])
-def test_settings_that_change_the_meaning_of_sql_are_refused(con, setting):
-    con.execute(f"SET {setting}")
-    with pytest.raises(duckipw.InputError, match="RESET"):
-        fit(con, FRAME)
-
-
 @pytest.mark.skipif(duckdb.__version__ < "2", reason="DuckDB 1.5 has no such setting")
 def test_upper_case_identifiers_refuse_a_fit_and_spare_the_rest(con):
     fit(con, FRAME, into="copy")
     con.execute("SET preserve_identifier_case = 'uppercase'")
-    with pytest.raises(duckipw.InputError, match="RESET preserve_identifier_case"):
+    with pytest.raises(duckipw.InputError, match="preserve_identifier_case.*RESET"):
         fit(con)
     assert duckipw.load(con, "copy").request["into"] == "copy"
     duckipw.drop(con, "copy")

@@ -68,8 +68,6 @@ def test_the_readers_time_zone_changes_nothing(con):
     con.execute(
         "CREATE TABLE t AS SELECT *, TIMESTAMPTZ '2024-01-01 00:00:00+00' + to_hours(7 * (id % 3)) AS sent FROM raw"
     )
-    with pytest.raises(duckipw.InputError, match="AT TIME ZONE"):
-        fit(con, covariates=["hour(sent)"])
     result = fit(con, covariates=["sent", "x * hour(sent AT TIME ZONE 'UTC')"], categorical="sent")
     here = one(result)
     con.execute("SET TimeZone = 'Asia/Tokyo'")

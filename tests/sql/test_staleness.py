@@ -27,6 +27,8 @@ CHANGES = {
     "treatment renamed": "ALTER TABLE t RENAME z TO emailed",
     "covariate turned to text": "ALTER TABLE t ALTER x TYPE VARCHAR USING 'about ' || x",
     "treatment turned to text": "ALTER TABLE t ALTER z TYPE VARCHAR USING if(z = 1, 'email', 'holdout')",
+    "covariate turned to dates": "ALTER TABLE t ALTER flag TYPE DATE USING DATE '2024-01-01' + flag::INTEGER",
+    "category turned to numbers": "ALTER TABLE t ALTER region TYPE INTEGER USING ascii(region)",
     "rebuilt without scores": "CREATE OR REPLACE TABLE t AS SELECT * EXCLUDE ipw_score FROM t",
     "rebuilt with other rows": "CREATE OR REPLACE TABLE t AS SELECT * REPLACE (-x AS x) FROM t",
     "rebuilt with blank scores": "CREATE OR REPLACE TABLE t AS SELECT * REPLACE (NULL::INT AS ipw_score) FROM t",
@@ -135,10 +137,13 @@ def test_a_version_that_hashes_differently_still_tells_fresh_from_stale(con, mon
         return create(replace(model, canary=1, fingerprint={**model.fingerprint, "hashed": 0}), *rest)
 
     monkeypatch.setattr(macros, "create_dispatcher", as_if_hashed_elsewhere)
-    result = fit(con, campaign(20_000).eval("x = x + 12"))
+    frame = campaign(20_000).eval("x = x + 12")
+    result = fit(con, frame.assign(home=(frame.id // 4).map("h{}".format)), key="id", cluster="home")
     assert one(result)["status"] == "ok"
-    for change in ("one treatment", "one number", "one number erased", "two numbers swapped", "a new level"):
-        con.execute(f"BEGIN; {CHANGES[change]}")
+    named = ("one treatment", "one number erased", "two numbers swapped", "a new level")
+    small = (f"UPDATE t SET {change} WHERE id = 7" for change in ("x = x + 1e-7", "id = -7", "home = 'h2'"))
+    for change in (*map(CHANGES.get, named), *small):
+        con.execute(f"BEGIN; {change}")
         with pytest.raises(duckipw.StaleError):
             result.rows("att")
         con.rollback()

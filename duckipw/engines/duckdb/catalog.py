@@ -71,8 +71,8 @@ def candidate_places(con: duckdb.DuckDBPyConnection, name: str) -> list[TableNam
     places = con.execute(
         f"""SELECT database_name, schema_name FROM duckdb_schemas()
         WHERE {condition} AND database_name <> 'system' AND schema_name NOT IN ('pg_catalog', 'information_schema')
-        ORDER BY database_name <> 'temp', database_name <> current_database(),
-            list_position(current_schemas(false), schema_name) NULLS LAST"""
+        ORDER BY database_name <> 'temp' ASC, database_name <> current_database() ASC,
+            list_position(current_schemas(false), schema_name) ASC NULLS LAST"""
     ).fetchall()
     return [TableName(catalog, schema, table) for catalog, schema in places]
 

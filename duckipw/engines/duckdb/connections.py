@@ -1,5 +1,6 @@
 """Opening a DuckDB database, holding a transaction on it, and turning its errors into ours."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -16,13 +17,6 @@ from duckipw.quoting import literal
 
 # What DuckDB 2.0 creates by default does not open in 1.5, which many BI drivers embed.
 PORTABLE_FILE = {"storage_compatibility_version": "v1.4.0"}
-# Settings that change what our SQL means, and the values that they must not have.
-HARMFUL_SETTINGS = {
-    "integer_division": "true",
-    "default_order": "DESC",
-    "ieee_floating_point_ops": "false",
-    "preserve_identifier_case": "uppercase",
-}
 
 
 def create_database(path: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
@@ -101,10 +95,9 @@ def check_writable(con: duckdb.DuckDBPyConnection, catalog: str) -> None:
 
 
 def check_settings(con: duckdb.DuckDBPyConnection) -> None:
-    for name, harmful in HARMFUL_SETTINGS.items():
-        ((value,),) = con.execute(f"SELECT CAST(current_setting('{name}') AS VARCHAR)").fetchall()
-        if value.lower().startswith(harmful.lower()):
-            raise InputError(f"The setting {name} = {value} changes what duckipw's SQL means. Run RESET {name} first.")
+    """A fit finds the columns of its own queries by name."""
+    if con.sql("SELECT 1 AS probe").columns != ["probe"]:
+        raise InputError("A fit cannot be made with preserve_identifier_case = 'uppercase'. RESET it first.")
 
 
 def abort_transaction(con: duckdb.DuckDBPyConnection) -> None:
@@ -162,7 +155,10 @@ def translated() -> Iterator[None]:
 
 
 def explain(error: BaseException) -> IpwError:
-    text = re.split(r"\n+LINE \d+:", without(str(error)))[0].strip()
+    text = str(error)
+    with suppress(ValueError, KeyError, TypeError):  # under errors_as_json
+        text = json.loads(text[text.index("{") :])["exception_message"]
+    text = re.split(r"\n+LINE \d+:", without(text))[0].strip()
     cause = " ".join(re.sub(r"^[\w ]+ Error: ", "", text).split())
     if " is stale: " in cause:
         return StaleError(cause)

@@ -72,7 +72,7 @@ class DuckEngine:
     def map_batches(
         self, sql: str, work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], by_group: bool = False
     ) -> list[Result]:
-        with self.con.sql(sql + (" ORDER BY group_id" if by_group else "")).to_arrow_reader(BATCH_ROWS) as reader:
+        with self.con.sql(sql + (" ORDER BY group_id ASC" if by_group else "")).to_arrow_reader(BATCH_ROWS) as reader:
             return list(work(iter(reader)))
 
     def side(self, name: str, token: str | None = None) -> str:

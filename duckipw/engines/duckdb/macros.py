@@ -27,6 +27,7 @@ def create_dispatcher(model: Model, table: TableName, dialect: Dialect) -> str:
     database = f"/* the database of {model.token} */"  # which may be attached under any name
     own = database + identifier(table.schema, table.name)
     facts = facts_of(model, own, lambda name: database + side_table(model.token, name), dialect)
+    facts["shadow_check"] = place = f"/* the temporary tables of {model.token} */"
     schema = literal(table.schema.replace('"', '""'))
     names_catalog = f"(parts = '3' OR parts = '2' AND lower(home) <> lower({schema}))"
     # A schema named like the database makes a two-part name ambiguous.
@@ -38,11 +39,26 @@ def create_dispatcher(model: Model, table: TableName, dialect: Dialect) -> str:
     # Names in a macro resolve where it is called, so another database's macro can land on this one.
     astray = f"NOT {names_catalog} AND NOT contains(known, '{model.token[:DATABASE_DIGITS]}')"
     query = f"replace({dispatcher.query_expression(model, facts)}, '{database}', {catalog})"
+    query = f"replace({query}, '{place}', CASE WHEN {names_catalog} THEN '' ELSE {literal(_shadow_check(table))} END)"
     listed = dispatcher.parameters(model, home="", parts="3", known="")
     return (
         f"CREATE OR REPLACE MACRO {table.dispatcher(model.request.name)}({listed}) "
         f"AS CASE WHEN {astray} THEN error({literal(ELSEWHERE)}) ELSE {query} END"
     )
+
+
+def _shadow_check(table: TableName) -> str:
+    """A clause for the guard. Without its database, a name in the schema main means a temporary table if it can."""
+    if table.schema != "main":
+        return ""
+    message = (
+        f"A temporary table or view hides the fitted table {table.name}. Drop it, or name the fitted one as "
+        "'database.schema.table'."
+    )
+    tests = (
+        f"SELECT lower({kind}_name) FROM duckdb_{kind}s() WHERE database_name = 'temp'" for kind in ("table", "view")
+    )
+    return f"\n    WHEN lower({literal(table.name)}) IN ({' UNION ALL '.join(tests)}) THEN error({literal(message)})"
 
 
 def create_directory(catalog: str, fits: Sequence[tuple[str, str | None, str]]) -> str:

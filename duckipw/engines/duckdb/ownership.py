@@ -15,7 +15,7 @@ REMEMBERED_VALUES = 200
 
 def column_comments(con: duckdb.DuckDBPyConnection, table: TableName) -> dict[str, str | None]:
     """In the table's order. Empty if there is no such table."""
-    query = f"SELECT column_name, comment FROM duckdb_columns() WHERE {table.condition} ORDER BY column_index"
+    query = f"SELECT column_name, comment FROM duckdb_columns() WHERE {table.condition} ORDER BY column_index ASC"
     return dict(con.execute(query).fetchall())
 
 

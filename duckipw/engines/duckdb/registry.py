@@ -87,7 +87,7 @@ class Registry:
             return []
         rows = self.con.execute(
             f"""SELECT schema_name, table_name, fit, token, model, format_version FROM {self.sql} WHERE {condition}
-            ORDER BY 1, 2, 3 NULLS FIRST"""
+            ORDER BY 1 ASC, 2 ASC, 3 ASC NULLS FIRST"""
         ).fetchall()
         return [
             StoredFit(TableName(self.catalog, schema, table), name, token, json.loads(record), version)

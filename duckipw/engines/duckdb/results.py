@@ -10,10 +10,12 @@ import duckdb
 from duckipw.engines.duckdb.catalog import current_database
 from duckipw.engines.duckdb.connections import open_for_reading, translated
 from duckipw.engines.duckdb.registry import Registry, StoredFit
+from duckipw.errors import IpwError, StaleError
 from duckipw.quoting import identifier, literal
 from duckipw.results import Fit
 from duckipw.spec import columns
-from duckipw.spec.calls import ARGUMENTS, TWINS, dispatched, entries
+from duckipw.spec.calls import ARGUMENTS, COLUMNS, MACROS, TWINS, dispatched, entries
+from duckipw.spec.records import model_of
 
 NUMERAL = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 PLAIN = re.compile(rf"\w*|{NUMERAL.pattern}")  # a name or a number, whatever the table has
@@ -80,14 +82,31 @@ class DuckFit(Fit):
         with translated():
             try:
                 yield
-            except duckdb.BinderException:
-                types = self._types()
+            except (duckdb.BinderException, duckdb.ConversionException) as error:
+                try:
+                    types = self._types()
+                except IpwError:  # the error has aborted the caller's transaction
+                    raise error from None
+                for column in [] if self.stored.is_outdated else model_of(self.stored.record).roles.inputs:
+                    if (now := types.get(column.name, column.type)) != column.type and self._is_unreadable():
+                        raise StaleError(
+                            f"The fit on {self.table} is stale: {column.name!r} was {column.type}, and is now {now}. "
+                            "Run duckipw.fit again to refit."
+                        ) from error
                 for role, twin in TWINS.items():
                     names = arguments.get(role, ())
                     for name in map(str, names if isinstance(names, list | tuple) else [names]):
                         if name not in entries({twin: arguments.get(twin)}, role) and not NUMERAL.fullmatch(name):
                             columns.require(types, name, role.removesuffix("s"))
                 raise
+
+    def _is_unreadable(self) -> bool:
+        """Whether even a call without arguments fails."""
+        try:
+            self.connection().execute(self._statement("model", {})).fetchall()
+        except duckdb.Error:
+            return True
+        return False
 
     def _relation(self, macro: str, arguments: Mapping[str, Any]) -> duckdb.DuckDBPyRelation:
         with self._explained(arguments):
@@ -96,7 +115,10 @@ class DuckFit(Fit):
     def _rows(self, macro: str, arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
         with self._explained(arguments):
             result = self.connection().execute(self._statement(macro, arguments))
+            # Under preserve_identifier_case = 'uppercase' even our own columns come in capitals.
+            own = {name.upper(): name for name in COLUMNS.get(MACROS[macro].kind, ())}
             names = [column[0] for column in result.description]
+            names = [own.get(name, name) for name in names]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
     def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str:

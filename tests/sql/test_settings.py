@@ -1,0 +1,149 @@
+"""No setting of DuckDB's changes an answer, whether the reader has it or the fit."""
+
+import duckdb
+import pandas as pd
+import pytest
+from support import campaign, fit, flat
+
+import duckipw
+from duckipw.spec.calls import MACROS
+
+# Every setting in duckdb_settings() that bears on what a query means or returns, at a value that is not its default.
+SETTINGS = {
+    "default_order": "desc",
+    "default_null_order": "nulls_first",
+    "integer_division": True,
+    "default_collation": "nocase.noaccent",
+    "ieee_floating_point_ops": False,
+    "TimeZone": "Asia/Kathmandu",
+    "Calendar": "japanese",
+    "preserve_identifier_case": False,
+    "preserve_insertion_order": False,
+    "scalar_subquery_error_on_multiple_rows": False,
+    "old_implicit_casting": True,
+    "lambda_syntax": "DISABLE_SINGLE_ARROW",
+    "order_by_non_integer_literal": True,
+    "disable_timestamptz_casts": True,
+    "errors_as_json": True,
+    "arrow_large_buffer_size": True,
+    "arrow_lossless_conversion": True,
+    "arrow_output_version": "1.4",
+    "arrow_output_list_view": True,
+    "explain_output": "all",
+    "threads": 3,
+}
+# Names that differ only in case or accent, whole numbers to divide, NULLs to sort, and a group that cannot be fitted.
+DESIGN = {
+    "treatment": "offer",
+    "treated": "mail",
+    "covariates": ["x", "flag", "Region", "seen", "visits"],
+    "outcome": ["y", "bought"],
+    "by": "shop",
+    "cluster": "home",
+}
+NEEDED = {"placebo": {"outcome": "before"}, "heterogeneity": {"segment": "tier"}}
+CALLS = [(macro, NEEDED.get(macro, {})) for macro in MACROS] + [
+    ("att", {"segment": "tier", "se": "bootstrap", "replicates": 20, "scale": "ratio"}),
+    ("ate", {"across_groups": True, "per": "visits", "outcome": "y"}),
+    ("balance", {"covariates": ["Region", "seen", "before"], "ks": True}),
+]
+
+
+def awkward(rows=900):
+    frame = campaign(rows)
+    return frame.drop(columns=["z", "region"]).assign(
+        offer=frame.z.map({0: "Mail", 1: "mail"}),
+        Region=frame.region.map({"east": "a", "north": "A", "west": "á"}).mask(frame.id % 17 == 0),
+        seen=pd.Timestamp("2024-03-01", tz="UTC") + pd.to_timedelta(frame.id * 7919 % 2000, "h"),
+        visits=1 + frame.id * 31 % 7,
+        bought=frame.y > 6,
+        before=frame.id * 13 % 11,
+        shop=(frame.id % 3).map({0: "b", 1: "B", 2: None}).mask(frame.id < 4, "a"),
+        home=(frame.id // 2 % 2).map({0: "h", 1: "H"}) + (frame.id // 4).astype(str),
+        tier=(frame.id // 3 % 3).map({0: "silver", 1: "gold", 2: None}),
+    )
+
+
+def connection(**settings):
+    con = duckdb.connect()
+    known = {name for (name,) in con.sql("SELECT name FROM duckdb_settings()").fetchall()}
+    for name in known & settings.keys():
+        con.execute(f"SET {name} = '{settings[name]}'")
+    return con
+
+
+def answer(fitted, macro, arguments):
+    """A macro that is not for this design must refuse alike."""
+    try:
+        rows = fitted.rows(macro, **{"replicates": 20} if macro in ("bootstrap", "heterogeneity") else {}, **arguments)
+    except duckipw.InputError as error:
+        return [{"refusal": str(error)}]
+    rows = [{name.lower(): value for name, value in flat(row).items() if name != "seen"} for row in rows]
+    return sorted(rows, key=lambda row: row["id"]) if "id" in rows[0] else rows
+
+
+def same(found, expected):
+    return found == [pytest.approx(row) for row in expected]
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """A file with a fit, and each call's answer under the default settings."""
+    path = tmp_path_factory.mktemp("settings") / "shop.duckdb"
+    with duckdb.connect(path) as con:
+        fitted = fit(con, awkward(), **DESIGN)
+        return path, [answer(fitted, *call) for call in CALLS]
+
+
+@pytest.fixture(scope="module")
+def reader(stored):
+    with connection(**SETTINGS) as con:
+        con.execute(f"ATTACH '{stored[0]}' (READ_ONLY); USE shop")
+        yield duckipw.load(con, "t")
+
+
+@pytest.mark.parametrize("k", range(len(CALLS)), ids=[macro for macro, _ in CALLS])
+def test_a_readers_settings_change_no_macro(stored, reader, k):
+    assert same(answer(reader, *CALLS[k]), stored[1][k])
+
+
+def test_errors_keep_their_kind_and_words(reader):
+    with pytest.raises(duckipw.InputError, match="^level must lie between"):
+        reader.rows("att", level=2)
+
+
+def test_a_collation_may_not_merge_segments(reader):
+    with pytest.raises(duckipw.InputError, match="RESET default_collation"):
+        reader.rows("att", segment="Region")
+
+
+@pytest.mark.skipif(duckdb.__version__ < "2", reason="DuckDB 1.5 has no such setting")
+def test_a_reader_may_have_names_in_capitals(stored):
+    with connection(preserve_identifier_case="uppercase") as con:
+        con.execute(f"ATTACH '{stored[0]}' AS shop (READ_ONLY); USE shop")
+        fitted = duckipw.load(con, "t")
+        for call, expected in zip(CALLS, stored[1], strict=True):
+            if call[0] in ("att", "weights", "influence", "balance"):
+                assert same(answer(fitted, *call), expected), call
+        assert "estimate" in fitted.rows("att")[0]
+
+
+def test_a_fit_under_other_settings_is_the_same(stored):
+    with connection(**SETTINGS | {"default_collation": ""}) as con:
+        fitted = fit(con, awkward(), **DESIGN)
+        for macro in ("att", "model", "balance"):
+            assert same(answer(fitted, macro, {}), stored[1][CALLS.index((macro, {}))])
+
+
+def test_what_a_collation_joined_in_the_fit_stays_joined():
+    frame = campaign(600)
+    names = {"offer": frame.z.map({0: "none", 1: "mail"}), "shop": (frame.id % 2).map({0: "a", 1: "b"})}
+    design = {"treatment": "offer", "treated": "mail", "by": "shop"}
+    with duckdb.connect() as con:
+        frame["region"] = frame.region.map({"east": "a", "north": "A", "west": "b"})
+        expected = [row["estimate"] for row in fit(con, frame.assign(**names), **design).rows("att")]
+        con.execute("UPDATE t SET offer = upper(offer), shop = upper(shop) WHERE id % 5 = 4")
+        con.execute("SET default_collation = 'nocase'")
+        fitted = fit(con, **design)
+        con.execute("RESET default_collation")
+        assert [row["estimate"] for row in fitted.rows("att")] == pytest.approx(expected)
