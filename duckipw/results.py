@@ -34,9 +34,7 @@ class Fit(ABC):
 
     def refit_bootstrap(self, outcome: Any = None, **arguments: Any) -> Any:
         """Like `bootstrap`, but each replicate refits the models in full. For small samples."""
-        from duckipw.resampling import refit_bootstrap
-
-        return refit_bootstrap(self, outcome=outcome, **arguments)
+        raise InputError("refit_bootstrap needs a DuckDB fit. Use bootstrap, which is as good on a large sample.")
 
     def report(self, path: Any, **arguments: Any) -> Any:
         """Write one self-contained HTML file. Takes the arguments of the effect macros, estimand, and these.

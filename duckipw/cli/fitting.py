@@ -9,7 +9,7 @@ from typing import Any
 from duckipw import api
 from duckipw.cli import databases
 from duckipw.cli.options import FILE_OPTIONS, FIT_OPTIONS, flag, given
-from duckipw.cli.output import show_macro
+from duckipw.cli.output import show_groups, show_macro
 from duckipw.cli.reading import own_estimand, write_report
 from duckipw.cli.report_options import report_arguments
 from duckipw.cli.terminal import note, working
@@ -33,9 +33,19 @@ def fit(args: Namespace) -> None:
         # The fit is stored, so what keeps its effects from being shown is no failure.
         try:
             with translated():
-                show_macro(args.format, con, fitted, "effects" if args.outcome else "balance", {})
+                _show_fitted(args, con, fitted)
         except InputError as error:
             note(with_flags(str(error)))
+
+
+def _show_fitted(args: Namespace, con: databases.Connection, fitted: Fit) -> None:
+    """On a screen, groups get one row each."""
+    if not (args.by and args.format == "table"):
+        show_macro(args.format, con, fitted, "effects" if args.outcome else "balance", {})
+    elif args.outcome:
+        show_macro(args.format, con, fitted, own_estimand(fitted), {})
+    else:
+        show_groups(fitted)
 
 
 def analyze(args: Namespace) -> None:

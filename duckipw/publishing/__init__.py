@@ -13,7 +13,7 @@ from typing import Any
 
 import duckdb
 
-from duckipw import __version__, inventory
+from duckipw import inventory
 from duckipw.credentials import redacted
 from duckipw.engines.duckdb.connections import transaction
 from duckipw.engines.duckdb.results import DuckFit
@@ -24,6 +24,7 @@ from duckipw.publishing.gathering import Rows, gather
 from duckipw.publishing.schema import FORMAT_VERSION, TABLES, of_age
 from duckipw.quoting import literal, path_literal
 from duckipw.results import Fit
+from duckipw.version import RELEASE
 
 __all__ = ["Publication", "publish"]
 
@@ -81,7 +82,7 @@ def publish(
         ((run_id,),) = con.execute("SELECT coalesce(max(run_id), 0) + 1 FROM runs").fetchall()
         now = datetime.now(UTC)
         run = {"run_id": run_id, "published_at": now.replace(tzinfo=None)}
-        about = {"note": note, "duckipw_version": __version__, "format_version": FORMAT_VERSION}
+        about = {"note": note, "duckipw_version": RELEASE, "format_version": FORMAT_VERSION}
         for target, added in ({"runs": [about]} | rows).items():
             insert(target, [row | run for row in added])
         if keep:

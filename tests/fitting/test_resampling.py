@@ -7,7 +7,7 @@ from sandwich import Oracle
 from support import COVARIATES, REFERENCE, campaign, fit, needs_reference, one, reference
 
 import duckipw
-from duckipw import resampling
+from duckipw.engines.duckdb import resampling
 
 
 def bootstrap_cases():

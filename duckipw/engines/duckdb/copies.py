@@ -10,8 +10,8 @@ from duckipw import credentials
 from duckipw.engines.copying import Copy
 from duckipw.engines.duckdb import digests, ownership, sources, views
 from duckipw.engines.duckdb.catalog import COLUMN_MARK, COPY_MARK, TableName, candidate_places, find_table
+from duckipw.engines.duckdb.connections import translated
 from duckipw.engines.duckdb.registry import StoredFit
-from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError, StaleError, listing
 from duckipw.quoting import identifier, literal
 
@@ -149,7 +149,9 @@ class DuckCopy(Copy):
         if not (self.is_within(source) or self._differs_only_in(covered, rest, self._rows_of(source))):
             return False
         try:
-            DuckFit(self.con, self.fit).rows("diagnostics")
+            with translated():
+                macro = identifier(self.table.catalog, "main", "ipw_diagnostics")
+                self.con.execute(f"FROM {macro}({literal(self.table.sql)}, fit := {literal(self.fit.name)})").fetchall()
         except (StaleError, InputError):
             return False
         return True

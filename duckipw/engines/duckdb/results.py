@@ -38,6 +38,11 @@ class DuckFit(Fit):
             self.database if isinstance(self.database, duckdb.DuckDBPyConnection) else open_for_reading(self.database)
         )
 
+    def refit_bootstrap(self, outcome: Any = None, **arguments: Any) -> duckdb.DuckDBPyRelation:
+        from duckipw.engines.duckdb.resampling import refit_bootstrap
+
+        return refit_bootstrap(self, outcome=outcome, **arguments)
+
     def others(self) -> list[Fit]:
         with translated():
             fits = Registry(self.connection(), self.stored.table.catalog).fits_on(self.stored.table)

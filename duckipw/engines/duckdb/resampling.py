@@ -10,17 +10,16 @@ from typing import Any
 
 import duckdb
 
-from duckipw import api, limits
+from duckipw import limits
+from duckipw.engines.duckdb import store
 from duckipw.engines.duckdb.arrow import copy_rows
 from duckipw.engines.duckdb.connections import translated
 from duckipw.engines.duckdb.engine import DuckEngine
-from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError
 from duckipw.frame.bind import read_roles
 from duckipw.frame.covariates import read_column
 from duckipw.methods import METHODS, OUTCOME_MODELS
 from duckipw.quoting import identifier, literal, where_clause
-from duckipw.results import Fit
 from duckipw.spec.calls import entries
 from duckipw.spec.request import make_request
 
@@ -30,14 +29,12 @@ USE_THE_MACRO = "Use bootstrap, which is as good on a large sample."
 
 
 def refit_bootstrap(
-    fit: Fit, outcome: Any = None, estimand: str | None = None, replicates: int = 1000, seed: int = 0, **arguments: Any
+    fit: Any, outcome: Any = None, estimand: str | None = None, replicates: int = 1000, seed: int = 0, **arguments: Any
 ) -> duckdb.DuckDBPyRelation:
     """The rows of `ipw_bootstrap`, from resampling the clusters, or else the rows, and refitting.
 
     A replicate that cannot be estimated has a NULL estimate, and a warning counts them.
     """
-    if not isinstance(fit, DuckFit):
-        raise InputError(f"refit_bootstrap needs a DuckDB fit. {USE_THE_MACRO}")
     request = fit.request
     if request["score"] or request["method"] not in METHODS or request["outcome_model"] not in (None, *OUTCOME_MODELS):
         raise InputError("refit_bootstrap needs parametric models, not supplied or learned ones. Use bootstrap.")
@@ -88,7 +85,7 @@ def _check_size(engine: DuckEngine, replicates: int) -> int:
     return int(rows)
 
 
-def _copy_units(fit: Fit, engine: DuckEngine, scratch: duckdb.DuckDBPyConnection, calling: Mapping[str, Any]) -> None:
+def _copy_units(fit: Any, engine: DuckEngine, scratch: duckdb.DuckDBPyConnection, calling: Mapping[str, Any]) -> None:
     """Copy the columns that the fit and the call read, with the units numbered from 0."""
     roles = read_roles(engine, make_request(**fit.request))[0]
     types = engine.columns(f"SELECT * FROM {engine.table}")
@@ -102,7 +99,7 @@ def _copy_units(fit: Fit, engine: DuckEngine, scratch: duckdb.DuckDBPyConnection
     copy_rows(engine.con.sql(f"SELECT {unit} - 1 AS _ipw_unit, {listed} FROM {engine.table}"), scratch, "units")
 
 
-def _chunk_size(fit: Fit, rows: int) -> int:
+def _chunk_size(fit: Any, rows: int) -> int:
     """As many replicates as one grouped fit holds with ease."""
     terms = fit.rows("model")
     groups = len({tuple(row.values())[: len(fit.request["by"])] for row in terms}) or 1
@@ -123,13 +120,13 @@ def _resample(scratch: duckdb.DuckDBPyConnection, replicates: range, seed: int) 
     )
 
 
-def _refit(scratch: duckdb.DuckDBPyConnection, fit: Fit, macro: str, calling: Mapping[str, Any]) -> str:
+def _refit(scratch: duckdb.DuckDBPyConnection, fit: Any, macro: str, calling: Mapping[str, Any]) -> str:
     """Fit the resampled rows, and give the query for their effects."""
     # Only the estimates are read, so the units no longer matter.
     fitting: dict[str, Any] = {**fit.request, "key": None, "cluster": None, "name": None, "into": None}
     fitting |= {"where": None, "write_scores": True}
     fitting["by"] = [REPLICATE, *fitting["by"]]
-    refitted = api.fit(scratch, "resampled", **fitting)
+    refitted = type(fit)(scratch, store.fit_table(scratch, "resampled", make_request(**fitting), lambda *_: None))
     if not calling.get("across_groups"):
         return refitted.call(macro, se="fixed", **calling)
     # Pooling every group within a segment for each replicate pools that replicate's groups.
