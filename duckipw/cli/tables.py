@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
@@ -139,7 +140,7 @@ def _records(cells: Mapping[str, list[str]], headings: Mapping[str, str]) -> Tab
 
 
 def _write_messages(screen: Console, rows: Sequence[Row], groups: Sequence[str], labels: Sequence[str]) -> None:
-    """Each cause once, the objections first. Among groups a cause is a reason code, with one message as an example."""
+    """Each message once, the objections first. Many groups' causes are counted, with one message as an example."""
 
     def named(row: Row) -> str:
         return " ".join([*(f"{printable(n)}={_exact(row[n])}" for n in groups), *(_exact(row[n]) for n in labels)])
@@ -148,24 +149,21 @@ def _write_messages(screen: Console, rows: Sequence[Row], groups: Sequence[str],
         names = list(dict.fromkeys(map(named, its_rows)))
         return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
-    by_cause: dict[str, list[Row]] = {}
+    by_message: dict[str, list[Row]] = {}
     for row in sorted((row for row in rows if row["message"]), key=lambda row: row.get("status") == "ok"):
-        for cause in (groups and row.get("reasons")) or [row["message"]]:
-            by_cause.setdefault(cause, []).append(row)
-    said = set()
-    for cause, its_rows in islice(by_cause.items(), MOST_MESSAGES):
-        example = min(its_rows, key=lambda row: len(row["message"]))
-        message = with_flags(example["message"])
-        if cause == example["message"]:
-            lead = "" if len(its_rows) == len(rows) else f"{listed(its_rows)}: "
-        else:
-            lead = f"{printable(cause)} in {len(its_rows):,} of {len(rows):,} rows ({listed(its_rows)}). "
-            differ = any(row["message"] != example["message"] for row in its_rows)
-            message = "" if example["message"] in said else f"In {named(example)}: " * differ + message
-        said.add(example["message"])
-        screen.print(Text.assemble("\n", (lead, "bold"), printable(message)))
-    if len(by_cause) > MOST_MESSAGES:
-        note(f"{len(by_cause) - MOST_MESSAGES:,} more messages are in --format csv or json.")
+        by_message.setdefault(row["message"], []).append(row)
+    shown = MOST_MESSAGES
+    if groups and len(by_message) > 2:
+        shown = 1
+        screen.print()
+        for code, times in Counter(code for row in rows for code in row.get("reasons") or ()).most_common():
+            named_rows = listed([row for row in rows if code in row["reasons"]])
+            screen.print(Text.assemble((code, "bold"), f" in {times:,} of {len(rows):,} rows: {named_rows}"))
+    for message, its_rows in islice(by_message.items(), shown):
+        lead = "" if len(its_rows) == len(rows) else f"{listed(its_rows)}: "
+        screen.print(Text.assemble("\n", (lead, "bold"), printable(with_flags(message))))
+    if len(by_message) > shown:
+        note(f"{len(by_message) - shown:,} more messages are in --format csv or json.")
 
 
 def _styled(name: str, cell: str) -> Text:

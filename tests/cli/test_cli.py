@@ -451,3 +451,17 @@ def test_ctrl_c_ends_in_one_line_and_removes_the_unfinished_file(tmp_path):
             process.kill()
     assert (said, process.returncode) == (b"duckipw: interrupted\n", 130)
     assert os.listdir(tmp_path) == []
+
+
+def test_groups_get_one_row_each_and_their_causes_are_counted(cli):
+    with duckdb.connect("many.duckdb") as con:
+        demo.create_campaign(con, "t", rows=3000)
+    model = ("fit", "many.duckdb", "t", "--treatment", "emailed", "--covariates", "tenure_months", "--by", "age")
+    shown = cli(*model, "--outcome", "revenue").out
+    with duckdb.connect("many.duckdb") as con:
+        ages, small = con.sql("SELECT list(age), count_if('small_arm' IN reasons) FROM ipw_att('t')").fetchone()
+    for out in (shown, cli(*model).out):
+        assert [int(line.split()[0]) for line in out.splitlines() if line.strip()[:2].isdigit()][: len(ages)] == ages
+        assert "ATE" not in out and len(out.splitlines()) < len(ages) + 30
+    assert f"small_arm in {small} of {len(ages)} rows" in shown and small > 1
+    assert shown.count("each needs at least") == 1
