@@ -459,7 +459,7 @@ def test_groups_get_one_row_each_and_their_causes_are_counted(cli):
     model = ("fit", "many.duckdb", "t", "--treatment", "emailed", "--covariates", "tenure_months", "--by", "age")
     shown = cli(*model, "--outcome", "revenue").out
     with duckdb.connect("many.duckdb") as con:
-        ages, small = con.sql("SELECT list(age), count_if('small_arm' IN reasons) FROM ipw_att('t')").fetchone()
+        ages, small = con.execute("SELECT list(age), count_if('small_arm' IN reasons) FROM ipw_att('t')").fetchone()
     for out in (shown, cli(*model).out):
         assert [int(line.split()[0]) for line in out.splitlines() if line.strip()[:2].isdigit()][: len(ages)] == ages
         assert "ATE" not in out and len(out.splitlines()) < len(ages) + 30
