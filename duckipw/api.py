@@ -45,6 +45,7 @@ def fit(
     comparison: str | None = None,
     base_period: str | None = None,
     anticipation: int | None = None,
+    horizon: int | None = None,
     seed: int = 0,
     name: str | None = None,
     into: str | None = None,
@@ -85,6 +86,7 @@ def fit(
         base_period: what a roll-out's earlier periods are compared with: 'universal' (the default), the last one
             before the treatment, or 'varying', the one just before each.
         anticipation: in how many periods before its start a roll-out may already have an effect; 0 unless given.
+        horizon: in a sequence, compare the treatments of only this many last periods; default: all.
         seed: for the folds of learned models.
         name: keep this fit beside the table's others.
         into: copy the rows to this new table, and fit that. With `write_scores=False`, it names a view.

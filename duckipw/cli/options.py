@@ -77,6 +77,7 @@ FIT_OPTIONS: Options = {
     "comparison": one("NAME", "a roll-out's controls: not_yet_treated (default) or never_treated"),
     "base_period": one("NAME", "what a roll-out's earlier periods are compared with: universal (default) or varying"),
     "anticipation": one("N", "in how many periods before its start a roll-out may have an effect", type=int),
+    "horizon": one("N", "in a sequence, compare the treatments of only this many last periods", type=int),
     "seed": one("N", "for whatever is drawn at random", type=int),
     "name": one("NAME", "keep this fit beside the table's others"),
     "into": one("TABLE", "copy the rows to this new table, and fit that; with --no-write-scores, a view"),

@@ -203,7 +203,7 @@ def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:
         ending = f"\nFROM {plan.last} AS _ipw_answer{join}{order}"
         if plan.select:
             return literal(plan.select + ending)
-        text = literal(commas(COLUMNS[kind]) + ending)
+        text = literal(commas(plan.columns or COLUMNS[kind]) + ending)
         for condition, names in OPTIONAL_COLUMNS.get(kind, {}).items():
             text = f"regexp_replace({text}, CASE WHEN {condition} THEN '^' ELSE '\\b({names}),' END, '', 'g')"
         return text

@@ -54,6 +54,7 @@ class Plan:
     select: str | None = None  # for rows of the user's table; others have the columns that spec/calls/ declares
     asked: Mapping[str, str] = field(default_factory=dict)  # more columns for `units`: expressions that give their SQL
     refusals: Sequence[tuple[str, str]] = ()  # conditions on the call, each with its message
+    columns: Sequence[str] = ()  # where a design's are not those that spec/calls/ declares
 
 
 def file(path: str, **facts: Any) -> File:

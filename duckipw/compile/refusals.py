@@ -14,7 +14,7 @@ from duckipw.compile.arguments import (
 )
 from duckipw.compile.parts import Plan, among
 from duckipw.quoting import literal
-from duckipw.spec.calls import ARGUMENTS, TWINS
+from duckipw.spec.calls import ARGUMENTS, MACROS, TWINS
 from duckipw.spec.model import Model
 
 CODE = [name for name in ARGUMENTS if name.endswith("_sql")]
@@ -23,10 +23,15 @@ UNREPEATABLE = r"(?i)\b(random|uuid\w*|gen_random_uuid|nextval|ntile|row_number)
 
 def refusals_of(model: Model, plans: Mapping[str, Plan]) -> list[tuple[str, str]]:
     invalid = [(test, f"concat({literal(f'{name} must {text}; got ')}, {name}, '.')") for test, name, text in _values()]
-    unplanned = (f"NOT {among(plans)}", "This macro has no meaning for this fit's design. ipw_fits() lists the fits.")
+    unplanned = (f"NOT {among(plans)}", _unplanned(model, plans))
     own = [(f"kind = '{kind}' AND ({test})", text) for kind, plan in plans.items() for test, text in plan.refusals]
     refused = [unplanned, *own, *_combinations(model)]
     return invalid + [(test, literal(text)) for test, text in refused if isinstance(test, str)]
+
+
+def _unplanned(model: Model, plans: Mapping[str, Plan]) -> str:
+    offered = ", ".join(f"ipw_{name}" for name, macro in MACROS.items() if macro.kind in plans)
+    return f"This macro has no meaning for this fit's design, {model.request.design!r}. Its macros are {offered}."
 
 
 def _values() -> list[tuple[str, str, str]]:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, ClassVar
 
+from duckipw.compile.audits import Audits
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
 from duckipw.designs import NAMES, study_of
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError
+from duckipw.fitting.prognoses import save_prognoses
 from duckipw.frame.bind import bind, read_roles
 from duckipw.spec.model import Model
 from duckipw.spec.request import Request
@@ -19,6 +21,7 @@ class Study:
     needs: ClassVar[tuple[str, ...]] = ()
     refuses: ClassVar[Mapping[str, str]] = {}  # common arguments that have no meaning here, each with why
     has_own_rows: ClassVar[bool] = False  # whether `bind` saves the side table OWN_ROWS, which is then what is fitted
+    audits: ClassVar[type[Audits]] = Audits  # the queries that the fit runs itself
 
     def check(self, request: Request) -> None:
         """Refuse what the request alone rules out."""
@@ -39,6 +42,10 @@ class Study:
     def bind(self, engine: Engine, request: Request) -> Model:
         """Read the table, and give the model to fit: its rows' roles, terms and nuisance models."""
         return bind(engine, request)
+
+    def test_models(self, engine: Engine, model: Model) -> Model:
+        """Once the scores are written, store what tells whether the models miss something."""
+        return save_prognoses(engine, model)
 
     def facts(self, model: Model, usual: dict[str, Any]) -> dict[str, Any]:
         """What the templates know of the fit."""

@@ -39,8 +39,9 @@ def solve_groups(
     by_group = stream.engine.distributed or (len(groups) > 1 and sizes is None)
     largest = int(counts.sum(axis=1).max()) * stream.model.design.dense
     workers = min(_workers(stream, tasks, 1), 1 + SAMPLE_CELLS // largest)  # each holds its groups whole
-    # Clustered errors take a second scan instead of the stored covariance.
-    work = Work(tasks, stream.reader, workers, progress, "Fitting", rows, not stream.model.roles.cluster)
+    # Where a unit has several rows, errors take a second scan instead of the stored covariance.
+    independent = not (stream.model.roles.cluster or stream.model.request.unit)
+    work = Work(tasks, stream.reader, workers, progress, "Fitting", rows, independent)
     scan = partial(work.solve_in_memory, sampled, sizes)
     found = dict(stream.engine.map_batches(stream.select(groups, rates, stream.has_weight), scan, by_group))
     starts = {key: start for key, start in found.items() if sampled[key[0]] and isinstance(start, Solution)}

@@ -11,7 +11,6 @@ from duckipw.engines.base import Engine, Progress
 from duckipw.errors import InputError
 from duckipw.fitting import reuse
 from duckipw.fitting.estimate import estimate
-from duckipw.fitting.prognoses import save_prognoses
 from duckipw.fitting.tables import save_model
 from duckipw.spec.model import Model
 from duckipw.spec.request import Request
@@ -50,7 +49,7 @@ def complete(engine: Engine, model: Model, earlier: Model | None, progress: Prog
     progress("Checking balance", 0, 0)
     ((failures,),) = engine.rows(f"SELECT count(*) FROM {engine.side('failures')}")
     model = replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim))
-    model = engine.settle(save_prognoses(engine, model))
+    model = engine.settle(study_of(model.request.design).test_models(engine, model))
     audits = _audits(engine, model)
     for name, steps in audits.queries().items():
         if not (model.scores and name == "fingerprints"):
@@ -79,4 +78,4 @@ def _totals(engine: Engine) -> dict[str, float]:
 
 
 def _audits(engine: Engine, model: Model) -> Audits:
-    return Audits(model, facts_of(model, engine.table, engine.side, engine.dialect))
+    return study_of(model.request.design).audits(model, facts_of(model, engine.table, engine.side, engine.dialect))

@@ -21,6 +21,8 @@ class Task:
     def used(self, rows: Rows) -> np.ndarray | slice:
         """The rows that it is fitted on."""
         arm, value = self.nuisance.confined_to, rows.columns[self.nuisance.response_name]
+        if self.nuisance.is_partial:
+            return np.flatnonzero(~np.isnan(value))
         return slice(None) if arm is None else np.flatnonzero((rows.columns["arm"] == arm) & ~np.isnan(value))
 
     def sample(self, rows: Rows, places: np.ndarray | None = None) -> Sample:
@@ -32,7 +34,7 @@ class Task:
 
 def tasks_of(model: Model) -> dict[int, Task]:
     return {
-        k: Task(Problem(nuisance.method, model.design, nuisance.uses_arms), nuisance)
+        k: Task(Problem(nuisance.method, model.design, nuisance.uses_arms, nuisance.left_out), nuisance)
         for k, nuisance in enumerate(model.nuisances)
         if nuisance.parametric
     }

@@ -27,10 +27,13 @@ class Problem:
     method: Method
     design: Design
     uses_arms: bool = False  # the censoring model alone has the treatment among its terms
+    left_out: tuple[int, ...] = ()  # terms that this model does without
 
     @cached_property
     def allowed(self) -> np.ndarray:
-        return np.array([self.uses_arms or term.kind != "arm" for term in self.design.terms])
+        return np.array(
+            [(self.uses_arms or t.kind != "arm") and j not in self.left_out for j, t in enumerate(self.design.terms)]
+        )
 
     @cached_property
     def spreads(self) -> np.ndarray:

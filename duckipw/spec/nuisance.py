@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from duckipw.formula import Sql, Value, Values, call, equals, indicator
+from duckipw.formula import Sql, Value, Values, call, choose, equals, indicator
 from duckipw.methods import Method
 from duckipw.methods.linear import Linear
 from duckipw.methods.logit import Fractional
@@ -33,6 +33,12 @@ class Nuisance:
 
     name: ClassVar[str]
     uses_arms: ClassVar[bool] = False  # whether the treatment is among its terms
+    is_partial: ClassVar[bool] = False  # whether it skips the rows whose response is NaN
+
+    @property
+    def left_out(self) -> tuple[int, ...]:
+        """The terms that it does without."""
+        return ()
 
     @property
     def response_name(self) -> str:
@@ -140,6 +146,51 @@ class Censoring(Nuisance):
 
     def blocks(self) -> list[Block]:
         return [Block(Sql("observed") - Sql("p_observed"), Sql("p_observed") - 1)]
+
+
+@dataclass(frozen=True)
+class Numerator(Nuisance):
+    """In a sequence, the chance of treatment given only the time and earlier treatments. It stabilises the weights."""
+
+    others: tuple[int, ...]  # the terms that read anything else
+
+    name = "numerator"
+
+    @property
+    def left_out(self) -> tuple[int, ...]:
+        return self.others
+
+    @property
+    def stems(self) -> list[str]:
+        return ["numerator"]
+
+    def columns(self, read: Reader) -> dict[str, str]:
+        return {"numerator": read("numerator")}
+
+    def blocks(self) -> list[Block]:
+        return [Block(Sql("arm") - Sql("numerator"))]
+
+
+@dataclass(frozen=True)
+class Dropout(Nuisance):
+    """In a sequence, the chance of staying past a period. The response is NaN in a period after which none leaves."""
+
+    name = "dropout"
+    uses_arms = True
+    is_partial = True
+
+    @property
+    def stems(self) -> list[str]:
+        return ["p_stays"]
+
+    def columns(self, read: Reader) -> dict[str, str]:
+        return {
+            "stays": self.response,
+            "p_stays": f"CASE WHEN isnan({self.response}) THEN 1 ELSE {read('p_stays')} END",
+        }
+
+    def blocks(self) -> list[Block]:
+        return [Block(choose("isnan(stays)", 0, Sql("stays") - Sql("p_stays")))]
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class Request:
     comparison: str | None = None
     base_period: str | None = None
     anticipation: int | None = None
+    horizon: int | None = None
     seed: int = 0
     name: str | None = None
     into: str | None = None
@@ -127,7 +128,7 @@ def make_request(**given: Any) -> Request:
             given[argument] = one_of(argument, given[argument], choices)
     for argument in ("trim", "clip"):
         given[argument] = _score_range(argument, given.get(argument))
-    for argument in ("seed", "anticipation"):
+    for argument in ("seed", "anticipation", "horizon"):
         if isinstance(given.get(argument), Integral):  # NumPy's too
             given[argument] = int(given[argument])
     request = Request(**given)
