@@ -8,6 +8,7 @@ MAX_GROUPS = 20_000
 MAX_STORED_CELLS = 50_000_000  # groups x coefficients squared: the inverse Hessians
 MAX_ARMS = 20
 MAX_PERIODS = 400
+MAX_COMPARED_ROWS = 300_000_000  # in a roll-out: the units of all cells together
 MAX_HORIZON = 60  # periods in a history of treatments, which is the bits of one number
 MAX_SEQUENCE_TERMS = 300  # each is a column of sums for every unit
 MAX_SEGMENTS = 1_000
@@ -45,6 +46,14 @@ COVERING_QUANTILE_IF_MISFIT = 1.036
 MISFIT_P_VALUE = 0.01
 MAX_IMPLIED_VARIANCE_RATIO = 2
 MIN_MATCHED_SHARE = 0.005  # a rule's share of an arm's weight, over its share of the population
+
+PRETREND_P_VALUE = 0.02
+JOINT_DRAWS = 2_000  # behind a roll-out's band and its test of earlier periods
+DRAWN_STRATA = 256
+# Cells that fail a check decide a row's status once they are this share of it, or one has this many treated units.
+MIN_DECIDING_SHARE = 0.25
+MIN_DECIDING_UNITS = 200
+MIN_MISFIT_SHARE = 0.25
 
 BOOTSTRAP_BUCKETS = 4_096
 MAX_FAILED_REPLICATE_SHARE = 0.01

@@ -194,7 +194,8 @@ def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:
         return f"[{', '.join(choices.values())}][list_position({listed(choices)}, kind)]"
 
     def by_columns(kind: str) -> str:
-        return literal("".join(f"by_{k} AS {output_name(name, kind)}, " for k, name in enumerate(by)))
+        shown = enumerate(by[: plans[kind].by])
+        return literal("".join(f"by_{k} AS {output_name(name, kind)}, " for k, name in shown))
 
     def rest(kind: str, plan: Plan) -> str:
         keys = ["cell_group", *["segment"] * plan.by_segment, *plan.order.split(", ")] if plan.order else []

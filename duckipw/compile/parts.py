@@ -55,6 +55,7 @@ class Plan:
     asked: Mapping[str, str] = field(default_factory=dict)  # more columns for `units`: expressions that give their SQL
     refusals: Sequence[tuple[str, str]] = ()  # conditions on the call, each with its message
     columns: Sequence[str] = ()  # where a design's are not those that spec/calls/ declares
+    by: int | None = None  # how many of the by columns it shows, if not all
 
 
 def file(path: str, **facts: Any) -> File:

@@ -47,12 +47,13 @@ class Stages:
             ASKED,
             *amendments.of_asked(model),
             self._guard(),
-            Choice(
-                {DROPS: [file("rows/units", missing="drop")], ZEROES: [file("rows/units", missing="zero")]},
-                [file("rows/units", missing=None)],
-            ),
+            self._units(),
             *([self._counted()] if model.roles.frequency else []),
         ]
+
+    def _units(self, **facts: Any) -> Part:
+        drop, zero, plain = ([file("rows/units", missing=missing, **facts)] for missing in ("drop", "zero", None))
+        return Choice({DROPS: drop, ZEROES: zero}, plain)
 
     def _counted(self) -> Part:
         repeats = f"NOT {READS_COUNTS}"
@@ -63,15 +64,17 @@ class Stages:
             [file("rows/counted", rows="counted")],
         )
 
-    def _guard(self) -> Part:
+    def _guard(self, **guarded: Any) -> Part:
+        """`guarded` are the facts of the user's table, where that is not what was fitted."""
+
         def checked(digest: str, outcomes: list[dict[str, str]]) -> list[Part]:
-            facts: dict[str, Any] = {"digests": [digest], "outcomes": outcomes}
+            facts: dict[str, Any] = {**guarded, "digests": [digest], "outcomes": outcomes}
             counted = [file("rows/segment_count"), file("rows/guard", segmented=True, **facts)]
             guard = Choice({SEGMENTED: counted}, [file("rows/guard", segmented=False, **facts)])
             return [file("rows/fingerprints", by_group=False, **facts), guard]
 
         def by(digest: str) -> Part:
-            outcomes = fingerprints.modelled_outcomes(self.model)
+            outcomes = guarded.get("outcomes") or fingerprints.modelled_outcomes(self.model)
             uses_models = f"{self.doubly_robust} AND {arguments.ESTIMATES}"
             return Choice({uses_models: checked(digest, outcomes)} if outcomes else {}, checked(digest, []))
 
@@ -198,9 +201,13 @@ class Stages:
         return Choice({usual: [file("inference/critical", usual=True)]}, [file("inference/critical", usual=False)])
 
     @cached_property
+    def biases(self) -> Part:
+        return bias.biases(self.model, self.is_judged, self.doubly_robust)
+
+    @cached_property
     def judgement(self) -> list[Part]:
         """From `estimates`, `variances` and `verdicts` to `judged`."""
-        checks = [bias.biases(self.model, self.is_judged, self.doubly_robust)]
+        checks = [self.biases]
         if self.model.request.auto:
             widened, same = (file("estimators/auto", shifted=shifted) for shifted in (True, False))
             checks.append(Choice({self.doubly_robust: [widened]}, [same]))

@@ -1,12 +1,13 @@
 """A long table, with a row for each unit and period. Its periods are numbered, and anything irregular is refused."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from duckipw import limits
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError, row_count
 from duckipw.frame.bind import read_roles
+from duckipw.frame.collations import foldings
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
 from duckipw.spec.model import Roles
@@ -48,7 +49,7 @@ def read_panel(engine: Engine, request: Request) -> Panel:
     for role, column, taken in clashes:
         if column in taken:
             raise InputError(f"The {role} {column.name!r} cannot have a second role in the fit. Leave it out there.")
-    return Panel(roles, unit, time)
+    return Panel(roles, replace(unit, folding=foldings(engine, [unit]).get(unit.name, ())), time)
 
 
 def save_periods(engine: Engine, panel: Panel) -> int:

@@ -82,6 +82,8 @@ class Model:
     fingerprint: Mapping[str, float] = field(default_factory=dict)
     curves: tuple[str, ...] = ()  # the further terms of the bias check, as SQL over sql/rows/units.sql
     reads_once: bool = False  # whether a query holds the rows, and does not scan them for each step
+    only_estimand: str | None = None  # where the design has no other
+    table_rows: int | None = None  # the user's, where a design fits rows of its own making
     details: Mapping[str, Any] = field(default_factory=dict)  # a design's own, as JSON holds them
     scores: tuple[Scoring, ...] = ()  # how the predictions are computed, if they are not stored columns
 
@@ -109,11 +111,11 @@ class Model:
 
     @property
     def estimands(self) -> tuple[str, ...]:
-        return (self.default_estimand,) if self.request.balancing else ESTIMANDS
+        return (self.default_estimand,) if self.request.balancing or self.only_estimand else ESTIMANDS
 
     @property
     def main_estimands(self) -> tuple[str, ...]:
-        return self.estimands if self.request.balancing else MAIN_ESTIMANDS
+        return self.estimands if len(self.estimands) == 1 else MAIN_ESTIMANDS
 
     @property
     def default_estimand(self) -> str:

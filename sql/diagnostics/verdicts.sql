@@ -4,7 +4,7 @@
 {% filter step("weight_reasons") %}
 SELECT *,
     least(n_treated, n_control) < {{ MIN_ARM_ROWS }} AS few_rows,
-    {{ clustered | lower }} AND least(n_clusters_treated, n_clusters_control) < {{ MIN_ARM_ROWS }} AS few_clusters_in_arm,
+    {{ (clustered and allows_few_clusters is undefined) | lower }} AND least(n_clusters_treated, n_clusters_control) < {{ MIN_ARM_ROWS }} AS few_clusters_in_arm,
 
     share_without_overlap > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AS many_lack_overlap,
     n_unfollowed > 0 AND unfollowed_share >= extreme_share AS lack_follow_up,

@@ -24,7 +24,7 @@ SELECT verdicts.population, verdicts.cell_group, verdicts.segment, verdicts.cont
     {{ on_scale("mean_treated", "mean_control", "difference") }} AS effect, {{ error_on(scale) }} AS effect_error,
     CASE WHEN least(mean_treated, mean_control) > 0 THEN {{ error_on("lift") | trim }} END AS log_ratio_error,
     {{ multiplier() }}
-FROM verdicts JOIN outcome_names USING (sample_id) CROSS JOIN critical
+FROM {{ judged_outcomes | default("verdicts JOIN outcome_names USING (sample_id)") }} CROSS JOIN critical
 LEFT JOIN (paired JOIN {{ "widened" if auto else "variances" }} USING (cell_id, contrast)) ON paired.outcome_id = outcome_names.outcome_id
     AND {{ same("paired", "verdicts", ["contrast", "population", "cell_group"]) }}
 WHERE CASE WHEN n_missing > 0 OR NOT is_finite THEN error({{ sentence("unusable_outcome_censored" if censored else "unusable_outcome",

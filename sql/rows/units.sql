@@ -24,5 +24,5 @@ SELECT COLUMNS('(?i)^_ipw_asked_(.+)') AS "\1", {{ "_ipw_group" if by else "0" }
     {{ y }} AS y, {{ per }} AS per, 1 AS sample_id, {{ sampling_weight }} AS base_weight,
     {% endif %}
     {{ unit_columns | commas }}
-FROM asked CROSS JOIN guard WHERE _ipw_is_fresh
+FROM {{ asked | default("asked") }} CROSS JOIN guard WHERE _ipw_is_fresh
 {% endfilter %}

@@ -116,9 +116,9 @@ class Registry:
             model.arms.labels[0],
             request.covariates,
             [column.name for column in roles.outcomes],
-            [column.name for column in roles.by],
-            None if model.scores else model.written("score"),
-            model.arms.rows,
+            [column.name for column in roles.by[: len(request.by)]],
+            None if model.scores or model.table_rows else model.written("score"),
+            model.table_rows or model.arms.rows,
             model.groups,
             refitted,
         ]
