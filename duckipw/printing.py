@@ -16,7 +16,7 @@ from duckipw.spec.calls import MACROS
 def table(macro: str, rows: Sequence[Mapping[str, Any]], arguments: Mapping[str, Any]) -> None:
     columns = list(rows[0]) if rows else []
     values = (list(row.values()) for row in rows)
-    write_table(columns, values, layout_of(MACROS[macro].kind), remarks(columns, arguments))
+    write_table(columns, values, layout_of(MACROS[macro].kind), remarks(columns, arguments), worded=str)
 
 
 def summary(fit: Answers) -> str:

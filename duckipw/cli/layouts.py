@@ -44,8 +44,8 @@ LAYOUTS = {
     "effect": layout(
         "estimand",
         "estimand outcome treated control estimate std_error ci_low ci_high p_value lift total naive_difference "
-        "n_treated n_control se_method status reasons",
-        "naive_difference std_error p_value reasons lift total n_treated n_control se_method",
+        "n_treated n_control se_method status",
+        "naive_difference std_error p_value lift total n_treated n_control se_method",
     ),
     "placebo": layout(
         "estimand",
@@ -100,7 +100,7 @@ def layout_of(kind: str) -> Layout:
     """Without an entry above, the declared columns. Those after the status give way first, then the finer figures."""
     if kind in LAYOUTS or kind not in COLUMNS:
         return LAYOUTS.get(kind, ALL_COLUMNS)
-    columns = COLUMNS[kind]
+    columns = tuple(name for name in COLUMNS[kind] if name != "reasons")  # the message says the same
     later = columns[columns.index("status") + 1 :] if "status" in columns else ()
     optional = ["std_error", "p_value", *(name for name in later if name not in LABELS)]
     return Layout(columns[0], columns, tuple(optional))

@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -41,7 +41,11 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def write_table(
-    columns: Sequence[str], values: Iterable[Sequence[Any]], layout: Layout, remarks: Sequence[str]
+    columns: Sequence[str],
+    values: Iterable[Sequence[Any]],
+    layout: Layout,
+    remarks: Sequence[str],
+    worded: Callable[[str], str] = with_flags,
 ) -> None:
     rows = [dict(zip(columns, row, strict=True)) for row in islice(values, layout.most_rows + 1)]
     rows, has_more = rows[: layout.most_rows], len(rows) > layout.most_rows
@@ -72,6 +76,7 @@ def write_table(
     else:
         screen.print(_records(cells, headings))
     if "message" in columns and not layout.has_source_rows:
+        rows = [row | {"message": worded(row["message"] or "")} for row in rows]
         _write_messages(screen, rows, groups, [name for name in chosen if name in LABELS and name in shown])
     if has_more:
         note(f"These are the first {len(rows):,} rows. --format csv or json gives them all.")
@@ -161,7 +166,7 @@ def _write_messages(screen: Console, rows: Sequence[Row], groups: Sequence[str],
             screen.print(Text.assemble((code, "bold"), f" in {times:,} of {len(rows):,} rows: {named_rows}"))
     for message, its_rows in islice(by_message.items(), shown):
         lead = "" if len(its_rows) == len(rows) else f"{listed(its_rows)}: "
-        screen.print(Text.assemble("\n", (lead, "bold"), printable(with_flags(message))))
+        screen.print(Text.assemble("\n", (lead, "bold"), printable(message)))
     if len(by_message) > shown:
         note(f"{len(by_message) - shown:,} more messages are in --format csv or json.")
 

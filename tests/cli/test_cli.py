@@ -385,14 +385,13 @@ def test_refit_repeats_the_fits_and_says_what_it_could_not_see(cli):
     assert "Could not see" in cli("check", "new.duckdb", "--accept", "imbalanced").err
 
 
-def test_reasons_print_as_codes_in_every_format(capsys):
+def test_reasons_print_as_codes_for_programs(capsys):
     def printed(form, *reasons):
         show_records(form, "effect", [{"estimand": "ATT", "estimate": 1.5, "reasons": codes} for codes in reasons])
         return capsys.readouterr().out
 
     assert printed("csv", ["a", "b"], []) == 'estimand,estimate,reasons\nATT,1.5,"a,b"\nATT,1.5,\n'
     assert [row["reasons"] for row in json.loads(printed("json", ["a", "b"], []))] == [["a", "b"], []]
-    assert "a, b" in printed("table", ["a", "b"], []) and "reasons" not in printed("table", [])
 
 
 def test_help_imports_nothing_heavy():

@@ -8,6 +8,7 @@ import pytest
 from support import COVARIATES, campaign, fit, one
 
 import duckipw
+from duckipw import demo
 from duckipw.cli import main
 
 ROLES = {"treatment": "z", "covariates": COVARIATES, "outcome": "y"}
@@ -88,3 +89,10 @@ def test_only_a_tables_first_fit_speaks_of_its_loads(con, caplog):
 def test_a_database_still_needs_its_table(source):
     with pytest.raises(duckipw.InputError, match="Name the table"):
         duckipw.fit(source, **ROLES)
+
+
+def test_a_printed_fit_names_its_remedy_as_python_would_write_it():
+    con = duckdb.connect()
+    demo.create_campaign(con)
+    text = repr(duckipw.fit(con, "campaign_table", treatment="emailed", outcome="revenue", covariates="prior_spend"))
+    assert "method='auto'" in text and "--method" not in text
