@@ -15,6 +15,7 @@ MAX_SEGMENTS = 1_000
 MAX_OUTCOMES = 500
 MAX_REPLICATES = 100_000
 MAX_BINS = 10_000
+MAX_RULES = 100  # or bins of a gain curve, in one call: each is a pass over the rows
 MAX_POINTS = 1_000  # times or quantiles in one call
 MAX_REPEATED_ROWS = 200_000_000  # that a frequency stands for, in a call that takes them one by one
 MAX_REFITTED_ROWS = 100_000  # in refit_bootstrap

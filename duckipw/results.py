@@ -44,6 +44,7 @@ class Fit(ABC):
             labels: what to call each column, as {"y": "Spend"}.
             unit: the first outcome's, such as "$"; or each outcome's and that of "cost". "%" marks a rate.
             cost, margin: those of `roi`, to say whether the treatment paid.
+            rule_sql, rank_sql, bins: those of `policy` and `uplift`, to say whom to treat.
             placebo: outcomes that the treatment cannot have changed. An effect on one changes the verdict.
             placebo_fit: the fit on this table that the placebo tests; default: this one.
             other_fits: False leaves out the table's other fits.

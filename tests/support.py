@@ -18,6 +18,8 @@ COVARIATES = ["x", "flag", "region"]
 CALLS = {name: {} for name in effects.MACROS} | {
     "heterogeneity": {"segment": "region"},
     "placebo": {"outcome": "id"},
+    "policy": {"rule_sql": "x > 0"},
+    "uplift": {"rank_sql": "x", "bins": 2},
     "quantiles": {},
     "roi": {"cost": 0.5},
 }

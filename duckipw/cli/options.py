@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from duckipw import designs
@@ -111,8 +112,10 @@ ENGINE_OPTIONS: Options = {
 }
 
 
-def macro_options(arguments: Iterable[str]) -> Options:
-    return {name: _macro_option(ARGUMENTS[name]) for name in dict.fromkeys(arguments) if name != "fit"}
+def macro_options(arguments: Iterable[str], **defaults: Any) -> Options:
+    """`defaults` are for the help, where they are not the arguments' own."""
+    declared = ARGUMENTS | {name: replace(ARGUMENTS[name], default=value) for name, value in defaults.items()}
+    return {name: _macro_option(declared[name]) for name in dict.fromkeys(arguments) if name != "fit"}
 
 
 def _macro_option(argument: Argument) -> dict[str, Any]:
@@ -120,7 +123,7 @@ def _macro_option(argument: Argument) -> dict[str, Any]:
     default = argument.default
     if default is False:
         return switch(argument.help)
-    help = argument.help + ("" if default is None else f"; default: {default}")
+    help = argument.help if default is None else f"{argument.help.partition('; default')[0]}; default: {default}"
     if argument.is_list:
         return several(help)
     if argument.choices:

@@ -154,7 +154,9 @@ def _add_reading(commands: Commands) -> None:
     for name, macro in MACROS.items():
         # att, ate and the like work, and the list has `effect --estimand` for them all.
         listed = macro.estimand != name
-        commands.on_fit(name, "reading:result", macro.help, macro_options(macro.arguments), listed=listed)
+        commands.on_fit(
+            name, "reading:result", macro.help, macro_options(macro.arguments, **macro.defaults), listed=listed
+        )
 
     sql = commands.on_fit(
         "sql", "reading:sql", "Print the SQL behind a result.", macro_options(ARGUMENTS), prints=False
@@ -169,7 +171,7 @@ def _add_reading(commands: Commands) -> None:
         "report",
         "reading:report",
         "Write a one-file HTML report.",
-        macro_options([*EFFECT_ARGUMENTS, "denominator", *sections.options()]),
+        macro_options([*EFFECT_ARGUMENTS, "denominator", *sections.options()], bins=MACROS["uplift"].defaults["bins"]),
         prints=False,
     )
     add_options(report, "the page", REPORT_OPTIONS)
@@ -204,7 +206,7 @@ def _add_upkeep(commands: Commands) -> None:
         "publish",
         "pipeline:publish",
         "Add the results to a separate file or to PostgreSQL, for dashboards.",
-        macro_options([*EFFECT_ARGUMENTS, *sections.options()]),
+        macro_options([*EFFECT_ARGUMENTS, *sections.options()], bins=MACROS["uplift"].defaults["bins"]),
         or_all=True,
         prints=False,
     )

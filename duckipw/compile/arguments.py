@@ -22,7 +22,7 @@ DROPS = f"missing_outcome = 'drop' AND {among(kinds('outcome'))}"
 # A macro without an interval checks the weights, and needs only to know which rows have the outcome.
 _MEASURES = [kind for kind in kinds("outcome") if kind in (*kinds("estimator"), *kinds("level"))]
 READS_OUTCOMES = f"({among(_MEASURES)} OR {DROPS})"
-SEGMENTED = "segment <> ''"
+SEGMENTED = "concat(segment, rule_sql, rank_sql) <> ''"  # the sides of a rule are segments too
 ACROSS = "across_groups = 'true'"
 POOLED = f"({ACROSS} AND kind <> 'roi')"  # ipw_roi adds up the groups' results, and does not pool their rows
 # Result columns that only some calls have.
@@ -116,13 +116,13 @@ def values(model: Model) -> Written:
 def outcome_names(model: Model) -> Written:
     sample = f"CASE WHEN {DROPS} THEN i ELSE 1 END"
     row = f"format('({{}}, {{}}, {{}}, {{}})', i, {quoted_text('item')}, {_model_index(model, 'item')}, {sample})"
-    rows = f"CASE WHEN {READS_OUTCOMES} THEN {_each(OUTCOMES, row)} ELSE '(1, '''', 0, 1)' END"
+    rows = f"CASE WHEN {READS_OUTCOMES} THEN {each(OUTCOMES, row)} ELSE '(1, '''', 0, 1)' END"
     names = "(outcome_id, outcome, outcome_model, sample_id)"
     return Written("outcome_names", f"concat('FROM (VALUES ', {rows}, ') AS listed {names}')")
 
 
 def covariate_names() -> Written:
-    rows = _each(OTHERS, f"format('({{}}, {{}})', i, {quoted_text('item')})")
+    rows = each(OTHERS, f"format('({{}}, {{}})', i, {quoted_text('item')})")
     return Written("covariate_names", f"concat('FROM (VALUES ', {rows}, ') AS listed (position, covariate)')")
 
 
@@ -130,12 +130,12 @@ def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
     """The user's rows, with each column that the call names under a name of ours."""
     group = f"CASE WHEN {POOLED} THEN '0' ELSE '_ipw_group' END" if model.roles.by else "'0'"
     numbers, several = (
-        _each(OUTCOMES, numeric_column("item", "outcome", model)),
+        each(OUTCOMES, numeric_column("item", "outcome", model)),
         f"{READS_OUTCOMES} AND len({OUTCOMES}) > 1",
     )
     differenced = f"{baselines.has_baseline(model)} AND {READS_OUTCOMES}"
     numbers = f"CASE WHEN {differenced} THEN {_changes(model)} ELSE {numbers} END"
-    earlier = _each(baselines.listed(model), numeric_column("item", "baseline", model))
+    earlier = each(baselines.listed(model), numeric_column("item", "baseline", model))
     columns = {
         "baselines": f"CASE WHEN {differenced} THEN '[' || {earlier} || ']' END",
         "may_lack_baseline": f"CASE WHEN {differenced} THEN (missing_outcome IN ('zero', 'drop'))::VARCHAR END",
@@ -143,8 +143,8 @@ def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
         "segment": _segment(),
         "raw_per": f"CASE per WHEN '' THEN '1e0' ELSE {numeric_column('per', model=model)} END",
         # These two are NULL, and so left out, unless the call has covariates.
-        "other_numbers": f"'[' || {_each(OTHERS, _filled(_OTHER_NUMBER, 'item', 'covariates'))} || ']'",
-        "other_texts": f"'[' || {_each(OTHERS, _filled(_OTHER_TEXT, 'item', 'covariates'))} || ']'",
+        "other_numbers": f"'[' || {each(OTHERS, _filled(_OTHER_NUMBER, 'item', 'covariates'))} || ']'",
+        "other_texts": f"'[' || {each(OTHERS, _filled(_OTHER_TEXT, 'item', 'covariates'))} || ']'",
     }
     if model.modelled_outcomes:
         columns["per_model"] = _model_index(model, "per")
@@ -175,13 +175,13 @@ def _changes(model: Model) -> str:
     pattern = f"CASE missing_outcome WHEN 'zero' THEN {zeroed} ELSE '{{}} - {{}}' END"
     pairs = f"list_zip({OUTCOMES}, {baselines.listed(model)})"
     later, earlier = numeric_column("item[1]", "outcome", model), numeric_column("item[2]", "baseline", model)
-    return _each(pairs, f"format({pattern}, {later}, {earlier})")
+    return each(pairs, f"format({pattern}, {later}, {earlier})")
 
 
 def _segment() -> str:
     """One column as it is. Several, or one that is to be binned, as a struct whose last field is s0."""
     field = f"CASE WHEN {_IS_STRUCT} THEN concat('s', len({SEGMENTS}) - i, ' := ') END"
-    fields = _each(SEGMENTS, f"concat({field}, {reference('item', 'segment')})")
+    fields = each(SEGMENTS, f"concat({field}, {reference('item', 'segment')})")
     return f"coalesce(CASE WHEN {_IS_STRUCT} THEN 'struct_pack(' ELSE '(' END || {fields} || ')', '0')"
 
 
@@ -215,7 +215,7 @@ def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:
     segmented = among(kind for kind, plan in labelled.items() if plan.by_segment)
     label = f"CASE WHEN i = len({SEGMENTS}) AND {amendments.BINNED} THEN '.label' END"
     field = f"CASE WHEN {_IS_STRUCT} THEN concat('.s', len({SEGMENTS}) - i, {label}) END"
-    segments = _each(SEGMENTS, f"concat('_ipw_answer.segment', {field}, ' AS ', {quoted_name(f'{prefix} || item')})")
+    segments = each(SEGMENTS, f"concat('_ipw_answer.segment', {field}, ' AS ', {quoted_name(f'{prefix} || item')})")
     pieces = [
         "'SELECT '",
         f"CASE WHEN NOT {ACROSS} THEN {by_kind({kind: by_columns(kind) for kind in labelled})} END" if by else "''",
@@ -233,14 +233,14 @@ def numeric_column(name: str, argument: str | None = None, model: Model | None =
 def reference(name: str, argument: str, model: Model | None = None) -> str:
     """The text is a column's name, unless the argument's twin has it, or it is one of the fit's own outcomes."""
     column = f"'source.' || {quoted_name(name)}"
+    code = f"concat('(', {name}, '\n)')"  # the line break ends a trailing comment
     if argument not in TWINS:
-        return column
+        return code if argument.endswith("_sql") else column
     twin = TWINS[argument]
     is_code = f"list_contains(TRY_CAST({twin} AS VARCHAR[]), {name})" if ARGUMENTS[twin].is_list else f"{twin} = {name}"
     if fitted := model and [c.name for c in model.roles.outcomes + model.roles.baselines if not c.is_stored]:
         is_code += f" OR {name} IN {literal(fitted)}"
-    # The line break ends a trailing comment.
-    return f"CASE WHEN {is_code} THEN concat('(', {name}, '\n)') ELSE {column} END"
+    return f"CASE WHEN {is_code} THEN {code} ELSE {column} END"
 
 
 def output_name(name: str, kind: str) -> str:
@@ -261,7 +261,7 @@ def _model_index(model: Model, name: str) -> str:
     return f"coalesce((list_position({modelled}, lower({name})) - 1)::VARCHAR, 'NULL::INTEGER')"
 
 
-def _each(items: str, expression: str) -> str:
+def each(items: str, expression: str) -> str:
     """`expression` of each item and its position i, with commas between."""
     return joined(f"list_transform({items}, lambda item, i: {expression})", ", ")
 

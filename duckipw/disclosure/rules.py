@@ -25,7 +25,7 @@ def effect(row: Row) -> Row:
 def further(section: Section, rows: list[Row]) -> list[Row]:
     """A section's rows. Counts stay."""
     blank = dict.fromkeys(name for name in section.figures if not name.startswith("n_"))
-    return section.withhold([row if is_enough(section.behind(row)) else row | blank for row in rows])
+    return section.withhold([row if is_enough(section.behind(row)) else row | blank for row in section.unfold(rows)])
 
 
 def withhold_beside_total(cells: list[Row], sums: tuple[str, ...]) -> None:

@@ -22,6 +22,10 @@ def draw(section: Section, curve: Curve, findings: Findings) -> Drawn:
         y, low, high = (np.array([row[name] for row in same], dtype=float) for name in (curve.y, curve.low, curve.high))
         if curve.reference is not None:
             panel.axhline(curve.reference, color=canvas.NAIVE, linewidth=0.8)
+        if curve.cumulative:
+            panel.plot([0, x[-1]], [0, y[-1]], "--", color=canvas.NAIVE, linewidth=0.8, label="In random order")
+            x, y, low, high = (np.append(0, values) for values in (x, y, low, high))
+            same = [same[0] | {"status": "ok"}, *same]
         if curve.joined:
             panel.fill_between(x, low, high, color=canvas.WEIGHTED, alpha=0.15, lw=0)
         else:

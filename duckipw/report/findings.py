@@ -49,6 +49,7 @@ class Findings:
         usual = request["estimand"] or ("ATT" if has_focus else "ATE")
         self.estimand = one_of("estimand", given.get("estimand", usual), ESTIMANDS)
         self.fit = fit
+        self.asked_estimand = given.get("estimand")
         self.scale = _choice(given, "scale")
         _choice(given, "denominator")
         self.level = given.get("level", ARGUMENTS["level"].default)
@@ -84,18 +85,23 @@ class Findings:
         return label(unit, 20) if unit and isinstance(unit, str) and outcome.lower() == first.lower() else ""
 
     def overall(self, macro: str, **arguments: Any) -> list[Row]:
-        rows = self.disclosed.rows(macro, self.pooled | arguments)
+        rows = self._ask(macro, self.pooled | arguments)
         if macro == "balance":
             return [row | {"covariate": self.label(row["covariate"])} for row in rows]
         return self._after_placebo(macro, rows)
 
     def breakdown(self, macro: str) -> list[Row]:
         """Every group and segment, if any."""
-        cells = self._in_cells(self.disclosed.rows(macro, self.given if self.cell_names else self.pooled))
+        cells = self._in_cells(self._ask(macro, self.given if self.cell_names else self.pooled))
         if sums := {self.effect_macro: ("naive_difference",), "roi": COSTS}.get(macro):
             for same in grouped(cells, "outcome", "treated").values():
                 withhold_beside_total(same, sums)
         return self._after_placebo(macro, cells)
+
+    def _ask(self, macro: str, arguments: Row) -> list[Row]:
+        """A macro with a population of its own keeps it, unless the user names another."""
+        own = {"estimand": self.asked_estimand} if "estimand" in MACROS[macro].defaults else {}
+        return self.disclosed.rows(macro, arguments | own)
 
     @cached_property
     def placebo_fit(self) -> Disclosed:

@@ -19,6 +19,8 @@ def table(findings: Findings, section: Section) -> Row:
     def figure(name: str) -> Column:
         if name.endswith("ci_low"):
             return Column(wording.interval_name(findings), lambda row: wording.span(row, name.removesuffix("ci_low")))
+        if name.startswith("share_"):
+            return Column(section.figures[name], lambda row: wording.amount(row[name], "%", 0.01))
         if name.startswith("n_"):
             return Column(section.figures[name], lambda row: wording.count(row[name]))
         prefix = "" if name in ("estimate", "mean") else f"{name}_"

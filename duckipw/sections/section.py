@@ -22,6 +22,7 @@ class Curve:
     panels: tuple[str, ...] = ("outcome", "treated")
     joined: bool = True  # a line in a band, or else points with bars
     reference: float | None = 0.0  # a horizontal line
+    cumulative: bool = False  # starts at the origin, from which a dashed line leads to its end
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Section:
     curve: Curve | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)  # unless the user gives others
     behind: Callable[[Row], float] = smaller_arm  # the fewest values behind a figure of the row
+    unfold: Callable[[list[Row]], list[Row]] = list  # where one of the macro's rows holds several results
     withhold: Callable[[list[Row]], list[Row]] = list  # any further rule, over all the rows of one call
     # For a design that has no ipw_att: the answer in words, and the checks that have a meaning for it.
     answer: Callable[[list[Row]], str] | None = None

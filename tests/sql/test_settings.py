@@ -42,6 +42,7 @@ DESIGN = {
     "cluster": "home",
 }
 NEEDED = {"placebo": {"outcome": "before"}, "heterogeneity": {"segment": "tier"}}
+NEEDED |= {"policy": {"rule_sql": "x > 0"}, "uplift": {"rank_sql": "visits", "bins": 3}}
 CALLS = [(macro, NEEDED.get(macro, {})) for macro in MACROS] + [
     ("att", {"segment": "tier", "se": "bootstrap", "replicates": 20, "scale": "ratio"}),
     ("ate", {"across_groups": True, "per": "visits", "outcome": "y"}),

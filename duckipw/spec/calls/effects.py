@@ -38,7 +38,7 @@ ARGUMENTS = {
     ),
     "gamma": Argument(None, "factors by which a hidden confounder may move the odds of treatment", is_list=True),
     "top": Argument(10, "rows to list", whole_range=(1, 1_000_000)),
-    "bins": Argument(20, "score bins", whole_range=(1, limits.MAX_BINS)),
+    "bins": Argument(20, "bins of the score, or of the ranking", whole_range=(1, limits.MAX_BINS)),
     "fit": Argument(None, "the name of a second fit on the table"),
 }
 
