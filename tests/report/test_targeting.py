@@ -38,7 +38,7 @@ def test_a_job_reports_them_and_the_command_publishes_them(tmp_path):
     asked = ["--rule-sql", "x > 0, region IN ('east', 'west')", "--rank-sql", "x"]
     assert main(["publish", str(tmp_path / "d.duckdb"), "--to", str(tmp_path / "p.duckdb"), *asked]) == 0
     with duckdb.connect(tmp_path / "p.duckdb") as con:
-        assert con.sql("SELECT (SELECT count(*) FROM latest_policy), count(*) FROM latest_uplift").fetchone() == (6, 10)
+        assert [len(con.table(f"latest_{name}").fetchall()) for name in ("policy", "uplift")] == [6, 10]
 
 
 def test_published_rules_that_differ_by_one_row_tell_nothing_of_it(tmp_path):
