@@ -12,5 +12,6 @@ def model(dbt, session):
         covariates=["age", "tenure_months", "ln(1 + prior_spend)", "member", "region"],
         outcome=["revenue", "purchased"],
         key="customer_id",
+        write_scores=False,  # dbt owns the table, so its columns stay as they are
     )
     return session.sql(fit.call("diagnostics"))
