@@ -39,6 +39,7 @@ def fit(
     cap: float | None = None,
     outcome_model: Any = None,
     missing_outcome: str | None = None,
+    in_trial: str | None = None,
     design: str = "point",
     unit: str | None = None,
     time: str | None = None,
@@ -80,6 +81,7 @@ def fit(
         cap: cap the weights at this quantile.
         outcome_model: 'linear', 'logit', 'boosting' or a scikit-learn estimator, for `estimator := 'aipw'`.
         missing_outcome: the macros' default for NULL outcomes: 'zero', 'drop', or 'weight' for censoring weights.
+        in_trial: a boolean column. The rows where it is false need only covariates, and `ate` is the effect on them.
         design: 'point' for one row for each unit; the manual describes the others.
         unit, time: the columns that say whose row it is and for which period, in a design that follows units.
         comparison: a roll-out's controls: 'not_yet_treated' (the default) or 'never_treated'.

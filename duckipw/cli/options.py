@@ -72,6 +72,7 @@ FIT_OPTIONS: Options = {
     "cap": one("QUANTILE", "cap the weights at this quantile", type=float),
     "outcome_model": one("NAME", "linear, logit or boosting; allows --estimator aipw"),
     "missing_outcome": one("NAME", "what a NULL outcome means: zero, drop, or weight for censoring weights"),
+    "in_trial": one("COLUMN", "true in the rows of a test: carry its effect to the other rows"),
     "design": one("NAME", f"one of {', '.join(designs.NAMES)}; default: point, with one row for each unit"),
     "unit": one("COLUMN", "whose row it is, in a design that follows units over time"),
     "time": one("COLUMN", "the row's period in such a design: a number or a date"),

@@ -45,7 +45,7 @@ def of_arms(model: Model, step: str) -> list[Part]:
 def refusals(model: Model, uses_models: str, differenced: str) -> list[tuple[str | bool, str]]:
     labels = model.arms.labels
     is_symmetric = not model.request.balancing or model.default_estimand == "ATE"
-    controls = labels if len(labels) > 2 and is_symmetric else labels[:1]
+    controls = labels if len(labels) > 2 and is_symmetric and not model.request.in_trial else labels[:1]
     return [
         (
             f"{BINNED} AND (segment = '' OR segment_bins <> '' AND segment_cuts <> '')",

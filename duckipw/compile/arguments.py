@@ -80,7 +80,7 @@ def is_doubly_robust(model: Model) -> str:
 
 def is_fixed(model: Model) -> str:
     """Whether standard errors take the nuisance models as known."""
-    if model.request.parametric:
+    if model.request.has_equations:
         return "se = 'fixed'"
     unless = f" AND NOT {is_doubly_robust(model)}" if model.request.learned else ""
     return f"(se = 'fixed' OR se = ''{unless})"
@@ -89,7 +89,7 @@ def is_fixed(model: Model) -> str:
 def values(model: Model) -> Written:
     """The step `arguments`: one row."""
     resampled, analytic = "'bootstrap'", "'sandwich'"
-    if not model.request.parametric:
+    if not model.request.has_equations:
         resampled = f"CASE WHEN {is_doubly_robust(model)} THEN 'bootstrap' ELSE 'bootstrap_fixed' END"
         analytic = "'aipw_influence'"
     se_method = f"CASE WHEN se = 'bootstrap' THEN {resampled} WHEN {is_fixed(model)} THEN 'fixed' ELSE {analytic} END"

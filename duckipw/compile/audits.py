@@ -27,7 +27,9 @@ class Audits:
     def queries(self) -> dict[str, list[Step]]:
         """For each side table, in the order in which they must be made."""
         model, request, long = self.model, self.model.request, has_long_terms(self.model)
-        mixes = model.method.arms == 2 and not (request.balancing or request.cap or request.censored)
+        mixes = model.method.arms == 2 and not (
+            request.balancing or request.cap or request.censored or request.in_trial
+        )
         plain = "" if model.all_scored and model.weight_sql == "1e0" else "base_weight * "
         summed = [
             *self._weights([ODDS._asdict()] if mixes else self.main, capped=bool(request.cap)),

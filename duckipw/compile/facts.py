@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from duckipw import limits
-from duckipw.compile import fingerprints
+from duckipw.compile import fingerprints, transport
 from duckipw.designs import study_of
 from duckipw.formula import Sql, Value, call, choose, text
 from duckipw.quoting import literal, where_clause
@@ -68,7 +68,7 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         "ks_bins": min(max(round(3 * (model.arms.rows / model.groups) ** 0.5), 4), 20_000),  # on each side
         "poisson_cuts": [int(share * 2**32) for share in poisson],
     }
-    return study_of(request.design).facts(model, usual)
+    return study_of(request.design).facts(model, usual | transport.facts(model))
 
 
 def _terms(model: Model, dialect: Dialect) -> dict[str, Any]:
@@ -117,10 +117,11 @@ def weight_blocks(model: Model) -> list[dict[str, Any]]:
     found = []
     for nuisance, first in zip(model.nuisances, model.first_blocks, strict=True):
         for b, block in enumerate(nuisance.blocks() if nuisance.parametric else [], first):
+            residual = choose("arm >= 0", block.residual, 0) if nuisance.within_trial else block.residual
             if nuisance is model.propensity:
-                found.append(_block(b, block.residual, 0) | {"log_slopes": list(map(text, block.log_slope))})
+                found.append(_block(b, residual, 0) | {"log_slopes": list(map(text, block.log_slope))})
             else:
-                found.append(_block(b, block.residual, Sql("phi_weight") * block.log_slope))
+                found.append(_block(b, residual, Sql("phi_weight") * block.log_slope))
     return found
 
 

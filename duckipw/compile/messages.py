@@ -6,7 +6,7 @@ from string import Formatter
 from duckipw import limits
 from duckipw.compile.layout import commas
 from duckipw.quoting import literal
-from duckipw.status import MILD, NO_ESTIMATE, REASONS
+from duckipw.status import MILD, NO_ESTIMATE, REASONS, worded
 
 
 def sentence(code: str, **figures: object) -> str:
@@ -28,7 +28,7 @@ def _formatted(value: str, style: str | None) -> str:
     return f"format('{{:{style}}}', {value})" if style else value
 
 
-def judgement(stage: str, prior: Sequence[str], prefix: str, **figures: object) -> str:
+def judgement(stage: str, prior: Sequence[str], prefix: str, wording: str = "", **figures: object) -> str:
     """The columns reasons, status and message, from a boolean column for each of the stage's codes.
 
     `prior` is the same three from the stage before. Its status comes first, unless it is mild or this stage leaves no
@@ -50,10 +50,16 @@ def judgement(stage: str, prior: Sequence[str], prefix: str, **figures: object) 
 
     # Only the last stage, whose columns have no prefix, can say that all is well.
     objections = " OR ".join([f"{status} <> 'ok'", *(code for code in others if codes[code])])
-    praise = "" if prefix else f"CASE WHEN ({objections}) IS NOT TRUE\n            THEN {sentence('ok')} END, "
+    praise = (
+        ""
+        if prefix
+        else f"CASE WHEN ({objections}) IS NOT TRUE\n            THEN {sentence(worded('ok', wording))} END, "
+    )
     listed = commas([f"CASE WHEN {code} THEN '{code}' END" for code in others], 12)
-    said = ",\n            ".join(f"CASE WHEN {code} THEN {sentence(code, **figures)} END" for code in others)
-    said_alone = whens(final, [sentence(code, **figures) for code in final], "\n        ")
+    said = ",\n            ".join(
+        f"CASE WHEN {code} THEN {sentence(worded(code, wording), **figures)} END" for code in others
+    )
+    said_alone = whens(final, [sentence(worded(code, wording), **figures) for code in final], "\n        ")
     return f"""{ended} {reasons}
         {whens(final, [literal([code]) for code in final])}
         ELSE {reasons} || list_filter([{listed}], lambda code: code IS NOT NULL) END AS {prefix}reasons,

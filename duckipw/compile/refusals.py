@@ -31,7 +31,8 @@ def refusals_of(model: Model, plans: Mapping[str, Plan]) -> list[tuple[str, str]
 
 def _unplanned(model: Model, plans: Mapping[str, Plan]) -> str:
     offered = ", ".join(f"ipw_{name}" for name, macro in MACROS.items() if macro.kind in plans)
-    return f"This macro has no meaning for this fit's design, {model.request.design!r}. Its macros are {offered}."
+    design = "a fit with in_trial" if model.request.in_trial else f"this fit's design, {model.request.design!r}"
+    return f"This macro has no meaning for {design}. Its macros are {offered}."
 
 
 def _values() -> list[tuple[str, str, str]]:
@@ -98,7 +99,7 @@ def _combinations(model: Model) -> list[tuple[str | bool | None, str]]:
             "under another name to keep both.",
         ),
         (
-            not request.parametric and "se = 'sandwich'",
+            not request.has_equations and "se = 'sandwich'",
             "se := 'sandwich' needs a parametric model, and these scores were "
             f"{'supplied' if request.score else 'learned'}. Leave se out.",
         ),

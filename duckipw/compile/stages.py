@@ -1,11 +1,11 @@
 """The stretches of a query that the macros' plans share. A call only ever chooses among whole steps."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from duckipw import limits
-from duckipw.compile import amendments, arguments, baselines, bias, fingerprints
+from duckipw.compile import amendments, arguments, baselines, bias, fingerprints, transport
 from duckipw.compile.arguments import DROPS, POOLED, SEGMENTED
 from duckipw.compile.facts import has_long_terms, outcome_blocks, unit_of, weight_blocks
 from duckipw.compile.parts import ASKED, Choice, Part, among, file, when
@@ -124,7 +124,8 @@ class Stages:
     @cached_property
     def verdicts(self) -> Part:
         return Choice(
-            {self.is_judged: [self._stored("verdicts")]}, [file("diagnostics/figures"), file("diagnostics/verdicts")]
+            {self.is_judged: [self._stored("verdicts")]},
+            [file("diagnostics/figures"), transport.listing(self.model, partial(file, "diagnostics/verdicts"))],
         )
 
     @cached_property
@@ -215,7 +216,7 @@ class Stages:
         return [Choice({}, [self.critical, *checks, judged, amendments.of_judged()])]
 
     def _stored(self, name: str) -> Part:
-        return self.by_estimand("rows/stored", name=name)
+        return transport.listing(self.model, partial(self.by_estimand, "rows/stored", name=name))
 
     def by_estimand(self, path: str, widened: str | None = None, **facts: Any) -> Part:
         """The file, for the populations of the estimand that the call asks for; if `widened`, for the main ones."""

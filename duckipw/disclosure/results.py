@@ -10,6 +10,7 @@ from duckipw.disclosure.names import SIGN, Names
 from duckipw.errors import InputError, IpwError
 from duckipw.sections import SECTIONS
 from duckipw.spec.calls import MACROS
+from duckipw.spec.estimands import TRIAL_LABELS
 
 Arguments = Mapping[str, Any]
 Cells = dict[str, dict[tuple[str, Any], Comparison]]  # by cell, then by treated arm and outcome
@@ -58,7 +59,7 @@ class Disclosed:
         if macro == "balance":
             shown: list[Row] = []
             for cell in self._cells(offered).values():
-                for arm in self.fit.arms:
+                for arm in (*self.fit.arms, TRIAL_LABELS[0]):
                     shown += rules.balance(comparison for (treated, _), comparison in cell.items() if treated == arm)
             return shown
         return self._with_messages([rules.effect(row) for row in rows], None, offered)

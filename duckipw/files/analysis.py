@@ -21,7 +21,7 @@ def load_for(
     """The reader's notes, and the fit's `categorical`. `labels` and `numbers` are more columns that will be read."""
     roles = [request.treatment, *request.key, *request.cluster, *request.by, request.unit, request.time, *labels]
     measures = [*request.outcome, *request.baseline, request.sample_weight, request.frequency, request.score, *numbers]
-    columns = [name for name in (*roles, *measures, *request.covariates, request.where) if name]
+    columns = [name for name in (*roles, *measures, *request.covariates, request.in_trial, request.where) if name]
     notes = load_file(con, path, table, columns=columns, categorical=request.categorical, **options)
     # For a column that is no covariate, categorical concerns the reader alone.
     others = {name.lower() for name in roles if name} - {name.lower() for name in request.covariates}

@@ -39,7 +39,11 @@ def add_rows(
     if "frequency" in rows.columns:  # a residual is the sum over a row's copies, and each copy has its own product
         residuals = {k: r / np.sqrt(rows.columns["frequency"][tasks[k].used(rows)]) for k, r in residuals.items()}
     for (j, k), products in into.items():
-        first = residuals[j] if j == k else residuals[j][:, tasks[k].used(rows)]
+        first = residuals[j]
+        if j != k:  # on the second model's rows
+            first = np.zeros((len(first), len(rows)))
+            first[:, tasks[j].used(rows)] = residuals[j]
+            first = first[:, tasks[k].used(rows)]
         add_products(products, samples[k], first, residuals[k])
 
 

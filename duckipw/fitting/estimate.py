@@ -19,7 +19,7 @@ from duckipw.quoting import literal
 from duckipw.solver.problem import Failure, Solution
 from duckipw.spec.model import PROPENSITY, Model
 from duckipw.spec.request import Kept
-from duckipw.status import REASONS
+from duckipw.status import REASONS, worded
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Estimates:
 def estimate(engine: Engine, model: Model, groups: Sequence[int], progress: Progress) -> Estimates:
     """Fit these groups and write their rows' columns. Other groups' rows are left alone."""
     request, tasks, found = model.request, tasks_of(model), Estimates()
-    stream = Stream(engine, model)
+    stream = Stream(engine, model, outside=bool(request.in_trial))
     # An estimator object is not stored, so a refit keeps what the learned models predicted.
     learns_scores = request.learned and not isinstance(request.method, Kept)
     learns_outcomes = request.outcome_model is not None and not (
@@ -68,8 +68,8 @@ def _fail(found: Estimates, code: str, groups: Sequence[int]) -> None:
     found.failures |= dict.fromkeys(groups, _failure(code))
 
 
-def _failure(code: str, **figures: object) -> tuple[str, str]:
-    return code, REASONS[code].explained(**figures)
+def _failure(code: str, wording: str = "", **figures: object) -> tuple[str, str]:
+    return code, REASONS[worded(code, wording)].explained(**figures)
 
 
 def _within_trim(model: Model) -> str:
@@ -98,7 +98,8 @@ def _fit(
         _learn(stream, counts, groups, True, found, progress)
     elif model.roles.score and "score" in model.owned_stems:
         score = Sql(model.roles.score.as_number)
-        write_values(stream, probability_values(model, [1 - score, score]), groups)
+        supplied = Stream(stream.engine, model) if model.request.in_trial else stream
+        write_values(supplied, probability_values(model, [1 - score, score]), groups)
 
     with threadpool_limits(1, "blas"):  # its threads would fight the engine's
         results = solve_groups(stream, tasks, [g for g in groups if g not in found.failures], counted, progress)
@@ -128,6 +129,10 @@ def _learn(
 
 def _too_few(model: Model, counts: np.ndarray, has_coefficients: bool, trimmed: bool) -> tuple[str, str] | None:
     when = " after trimming" if trimmed else ""
+    if model.request.in_trial:
+        counts, outside, when = counts[:-1], counts[-1], " in the trial"
+        if outside < limits.MIN_ARM_ROWS:
+            return _failure("few_outside", n_outside=outside)
     if counts.min() < limits.MIN_ARM_ROWS:
         return _failure("small_arm", arm=model.arms.labels[counts.argmin()], rows=counts.min(), when=when)
     covariates = len(model.design.numeric) + len(model.design.categories)
@@ -145,5 +150,8 @@ def _explain_separation(model: Model, solution: Solution) -> tuple[str, str]:
 def _explain(model: Model, model_id: int, failure: Failure) -> tuple[str, str]:
     nuisance, term = model.nuisances[model_id], model.design.terms[failure.term].name
     return _failure(
-        "balance_impossible" if nuisance.method.balances else "no_convergence", model=nuisance.name, term=term
+        "balance_impossible" if nuisance.method.balances else "no_convergence",
+        "_in_trial" * bool(model.request.in_trial),
+        model=nuisance.name,
+        term=term,
     )

@@ -78,6 +78,8 @@ def _residuals(task: Task, eta: list[Value]) -> list[Value]:
     method, nuisance = task.problem.method, task.nuisance
     value = Sql(nuisance.response_name)
     residuals = [Sql("weight") * r for r in method.residuals(nuisance.responses(value), method.probabilities(eta), eta)]
+    if nuisance.within_trial:
+        return [choose("arm >= 0", residual, 0) for residual in residuals]
     if nuisance.confined_to is None:
         return residuals
     return [choose(f"arm = {nuisance.confined_to} AND NOT isnan({value})", residual, 0) for residual in residuals]

@@ -12,6 +12,7 @@ from duckipw.errors import InputError
 from duckipw.fitting import reuse
 from duckipw.fitting.estimate import estimate
 from duckipw.fitting.tables import save_model
+from duckipw.fitting.trial import save_trial_misfits
 from duckipw.spec.model import Model
 from duckipw.spec.request import Request
 
@@ -49,6 +50,8 @@ def complete(engine: Engine, model: Model, earlier: Model | None, progress: Prog
     progress("Checking balance", 0, 0)
     ((failures,),) = engine.rows(f"SELECT count(*) FROM {engine.side('failures')}")
     model = replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim))
+    if model.request.in_trial:
+        save_trial_misfits(engine, model)
     model = engine.settle(study_of(model.request.design).test_models(engine, model))
     audits = _audits(engine, model)
     for name, steps in audits.queries().items():

@@ -29,9 +29,11 @@ class Counts:
 class Stream:
     """Queries over the rows that have a treatment value, are not trimmed and are in the given groups."""
 
-    def __init__(self, engine: Engine, model: Model, within_trim: str | None = None) -> None:
+    def __init__(self, engine: Engine, model: Model, within_trim: str | None = None, outside: bool = False) -> None:
+        """With `outside`, the rows outside a trial come too. Their arm is -1, so they are counted last."""
         self.engine, self.model, self.is_trimmed = engine, model, bool(within_trim)
-        has_arm = f"{model.arms.sql} >= 0" if model.arms.rows_without else None
+        has_arm = f"{model.arms.sql} >= 0" if model.arms.rows_without and not outside else None
+        self.strata = model.method.arms + outside
         self.conditions = [test for test in (has_arm, within_trim) if test]
         self.group = "_ipw_group" if model.roles.by else "0"
         self.sample_rows = self.sample_size(SAMPLE_ROWS)
@@ -62,7 +64,8 @@ class Stream:
     def counted(self) -> Counts:
         model = self.model
         if not (model.roles.by or self.has_weight or self.is_trimmed):
-            return Counts(np.array([model.arms.counts]), True, np.array([model.arms.counts]))
+            counts = np.array([[*model.arms.counts, model.arms.rows_without][: self.strata]])
+            return Counts(counts, True, counts)
         place = model.row_id if model.roles.by and not self.engine.distributed else None
         copies = f"sum({model.roles.frequency.as_number})" if model.roles.frequency else "count(*)"
         found = self.engine.rows(
@@ -70,7 +73,7 @@ class Stream:
             FROM {self.source(range(model.groups), self.has_weight)} GROUP BY 1, 2"""
         )
         group, arm, count, total, first, last = np.array(found, np.int64).reshape(-1, 6).T
-        counts, represented = np.zeros((2, model.groups, model.method.arms), np.int64)
+        counts, represented = np.zeros((2, model.groups, self.strata), np.int64)
         counts[group, arm], represented[group, arm] = count, total
         end, start = np.zeros(model.groups, np.int64), np.full(model.groups, last.max(initial=0))
         np.maximum.at(end, group, last)
@@ -101,7 +104,12 @@ class Stream:
     def _sample(self, keep_rates: np.ndarray, highest: float) -> tuple[str | None, str, str]:
         """What to read instead of the table, the test that keeps a row, and the row's chance of being kept."""
         model, row = self.model, self.model.row_id
-        cell = f"{self.group} * {model.method.arms} + {model.arms.sql} + 1"
+        arm = (
+            model.arms.sql
+            if self.strata == model.method.arms
+            else f"({model.arms.sql} + {self.strata}) % {self.strata}"
+        )
+        cell = f"{self.group} * {self.strata} + {arm} + 1"
         rate = f"list_extract({literal(keep_rates.ravel().tolist())}, greatest({cell}, 1))"
         if not row:
             numbered = f"(SELECT *, row_number() OVER () AS _ipw_place FROM {self.engine.table})"

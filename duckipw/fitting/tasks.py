@@ -20,6 +20,8 @@ class Task:
 
     def used(self, rows: Rows) -> np.ndarray | slice:
         """The rows that it is fitted on."""
+        if self.nuisance.within_trial:
+            return np.flatnonzero(rows.columns["arm"] >= 0)
         arm, value = self.nuisance.confined_to, rows.columns[self.nuisance.response_name]
         if self.nuisance.is_partial:
             return np.flatnonzero(~np.isnan(value))

@@ -11,6 +11,7 @@ from duckipw.frame.covariates import Covariates, read_column, read_covariates
 from duckipw.frame.profile import Profiler
 from duckipw.frame.terms import build_design
 from duckipw.frame.treatment import read_arms
+from duckipw.frame.trial import treatment_in_trial, with_trial
 from duckipw.frame.values import check_values, count_represented
 from duckipw.methods import OUTCOME_MODELS, Logit, Method, method_for
 from duckipw.spec import columns
@@ -39,7 +40,7 @@ def read_roles(engine: Engine, request: Request) -> tuple[Roles, Covariates, lis
 
 def bind(engine: Engine, request: Request) -> Model:
     roles, covariates, names = read_roles(engine, request)
-    arms = read_arms(engine, roles.treatment, request)
+    arms = read_arms(engine, treatment_in_trial(engine, roles), request)
     total = count_represented(engine, roles.frequency)
     if roles.score and len(arms.labels) > 2:
         raise InputError("score supplies the probability of one arm, so it needs two arms. Leave it out.")
@@ -77,7 +78,7 @@ def _nuisances(request: Request, roles: Roles, arms: Arms) -> tuple[Nuisance, ..
     for k, outcome in enumerate(roles.measured(request.missing_outcome) if request.outcome_model is not None else ()):
         response = f"coalesce({columns.nan_as_null(outcome.as_number)}, {absent})"
         models += [OutcomeModel(regression, parametric, response, k, arm) for arm in range(count)]
-    return tuple(models)
+    return tuple(with_trial(models, request, arms))
 
 
 def _roles(engine: Engine, types: Mapping[str, str], request: Request, covariates: tuple[str, ...]) -> Roles:
@@ -105,6 +106,7 @@ def _roles(engine: Engine, types: Mapping[str, str], request: Request, covariate
         cluster=several(request.cluster, "cluster"),
         sample_weight=optional(request.sample_weight, "sample_weight"),
         frequency=optional(request.frequency, "frequency"),
+        in_trial=optional(request.in_trial, "in_trial"),
         score=optional(request.score, "score"),
         covariates=several(covariates, "covariate"),
         read=tuple(read.values()),
@@ -124,7 +126,7 @@ def _with_foldings(engine: Engine, roles: Roles) -> Roles:
 
 
 def _check_roles(roles: Roles, request: Request) -> None:
-    numbers = {role: [getattr(roles, role)] for role in ("sample_weight", "frequency", "score")}
+    numbers = {role: [getattr(roles, role)] for role in ("sample_weight", "frequency", "score", "in_trial")}
     for role, used in (("outcome", roles.outcomes), ("baseline", roles.baselines), *numbers.items()):
         for column in used:
             if column and not column.is_number:
@@ -137,6 +139,11 @@ def _check_roles(roles: Roles, request: Request) -> None:
         ([*treatment, *roles.outcomes], roles.baselines, "{} cannot also be a baseline. Name the earlier value."),
         ([*treatment, *roles.outcomes], roles.by, "{} cannot also define the groups. Leave it out of by."),
         (lone_key, roles.covariates, "The key {} is an identifier. Leave it out of the covariates."),
+        (
+            [roles.in_trial] if roles.in_trial else [],
+            [*roles.covariates, *roles.by],
+            "in_trial {} cannot also be a covariate or define the groups, or no row outside would be like one inside.",
+        ),
     ]
     for these, those, message in clashes:
         for column in these:

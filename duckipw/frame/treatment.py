@@ -29,7 +29,7 @@ def read_arms(engine: Engine, column: Column, request: Request) -> Arms:
     try:
         labels = _control_first(column, list(counts), request)
     except InputError as error:
-        if not (counts and rows_without):
+        if not (counts and rows_without) or request.in_trial:
             raise
         raise InputError(f"{error} {_about_nulls(column, rows_without)}") from None
     values = [literal(label) if column.is_text else f"CAST({literal(label)} AS {column.type})" for label in labels]

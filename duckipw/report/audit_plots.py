@@ -12,12 +12,17 @@ from duckipw.report import canvas, wording
 from duckipw.report.findings import Findings, Row, attempt, grouped
 from duckipw.report.score_bins import ScoreBins, choose_bins, finest_overlap
 from duckipw.report.tables import least_balanced
+from duckipw.spec.estimands import TRIAL_LABELS
 
 Drawn = tuple[Figure, list[str]]
 MOST_TERMS = 30
 MOST_CONTRASTS = 4
-ARMS = (("treated", "Treated", canvas.TREATED), ("control", "Control", canvas.CONTROL))
-SCORE = "Propensity score (chance of treatment)"
+ARMS = ("treated", "control")
+
+
+def _sides(findings: Findings) -> list[tuple[str, str, str]]:
+    names = map(str.capitalize, wording.sides(findings))
+    return list(zip(ARMS, names, (canvas.TREATED, canvas.CONTROL), strict=True))
 
 
 def love(findings: Findings) -> Drawn:
@@ -42,7 +47,8 @@ def love(findings: Findings) -> Drawn:
         axes.plot(after[fails], places[fails], "D", color=canvas.WARNING, label="After, unequal in mean or spread")
     axes.set_yticks(places, [wording.term(row, 40) for row in shown])
     axes.tick_params(axis="y", length=0)
-    axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="Standardised mean difference, treated minus control")
+    gap = " minus ".join(wording.sides(findings))
+    axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel=f"Standardised mean difference, {gap}")
     return figure, [
         wording.left_out(len(shown), len(terms), "terms: the least balanced before and after weighting"),
         "Each term is drawn for the comparison in which it is least balanced." if len(rows) > len(terms) else "",
@@ -54,7 +60,7 @@ def overlap(findings: Findings) -> Drawn:
     figure, axes = canvas.panels(len(contrasts), 2, 0.4 + 2.4 * len(contrasts), sharey="row")
     for k, rows in enumerate(contrasts):
         for panel, stem, title in zip(axes[2 * k :], ("n", "weight"), ("Before weighting", "After"), strict=False):
-            for (arm, name, colour), side in zip(ARMS, (1, -1), strict=True):
+            for (arm, name, colour), side in zip(_sides(findings), (1, -1), strict=True):
                 whole = sum(row[f"{stem}_{arm}"] or 0 for row in rows) or 1
                 shares = bins.sums(rows, f"{stem}_{arm}") / whole
                 if stem == "weight":
@@ -62,7 +68,7 @@ def overlap(findings: Findings) -> Drawn:
                 panel.stairs(side * shares, bins.edges, fill=True, color=colour, label=name)
             panel.axhline(0, color="white", linewidth=0.8)
             panel.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(abs(100 * share), 6):g}%"))
-            _score_axis(panel, bins, ": ".join(filter(None, [wording.comparison(findings, rows[0]), title])))
+            _score_axis(findings, panel, bins, ": ".join(filter(None, [wording.comparison(findings, rows[0]), title])))
         axes[2 * k].set_ylabel("Share of the arm")
     return figure, notes
 
@@ -73,7 +79,7 @@ def weights(findings: Findings) -> Drawn:
     middles = (bins.edges[1:] + bins.edges[:-1]) / 2
     for panel, rows in zip(axes, contrasts, strict=True):
         panel.axhline(1, color=canvas.NAIVE, linewidth=0.8)
-        for arm, name, colour in ARMS:
+        for arm, name, colour in _sides(findings):
             n, weight = bins.sums(rows, f"n_{arm}"), bins.sums(rows, f"weight_{arm}")
             if (held := is_enough(n) & (weight > 0)).any():
                 average = sum(row[f"weight_{arm}"] or 0 for row in rows) / sum(row[f"n_{arm}"] for row in rows)
@@ -82,7 +88,7 @@ def weights(findings: Findings) -> Drawn:
         panel.set_ylim(min(0.5, 0.8 * max(panel.dataLim.ymin, 1e-3)), max(2, 1.3 * panel.dataLim.ymax))
         canvas.logarithmic(panel, "y")
         panel.set_ylabel("Weight ÷ the arm's average")
-        _score_axis(panel, bins, wording.comparison(findings, rows[0]))
+        _score_axis(findings, panel, bins, wording.comparison(findings, rows[0]))
     heaviest = attempt(lambda: {"note": _heaviest(findings)}).get("note", "")
     return figure, ["Each point is the mean weight of the rows in one score bin.", heaviest, *notes]
 
@@ -91,7 +97,7 @@ def _heaviest(findings: Findings) -> str:
     """A bin's mean can hide one huge weight."""
     checks = grouped(findings.overall("diagnostics"), "metric")
     treated, control = (
-        wording.percent(max(row["value"] or 0 for row in checks[f"max_weight_share_{arm}",])) for arm, _, _ in ARMS
+        wording.percent(max(row["value"] or 0 for row in checks[f"max_weight_share_{arm}",])) for arm in ARMS
     )
     return f"The heaviest row has {treated} of its arm's weight among the treated, and {control} among the controls."
 
@@ -121,14 +127,14 @@ def calibration(findings: Findings) -> Drawn:
             clip_on=False,
             label="Score bin, sized by rows",
         )
-        panel.set_ylabel("Share actually treated")
-        _score_axis(panel, bins, wording.comparison(findings, rows[0]))
+        panel.set_ylabel(f"Share actually {wording.sides(findings)[0]}")
+        _score_axis(findings, panel, bins, wording.comparison(findings, rows[0]))
     return figure, notes
 
 
 def _contrasts(findings: Findings, rows: list[Row]) -> list[list[Row]]:
     by_arm = grouped(rows, "treated")
-    return [by_arm[arm,] for arm in findings.fit.arms if (arm,) in by_arm]
+    return [by_arm[arm,] for arm in (*findings.fit.arms, TRIAL_LABELS[0]) if (arm,) in by_arm]
 
 
 def _binned(findings: Findings) -> tuple[ScoreBins, list[list[Row]], list[str]]:
@@ -136,7 +142,7 @@ def _binned(findings: Findings) -> tuple[ScoreBins, list[list[Row]], list[str]]:
     shown = contrasts[:MOST_CONTRASTS]
     bins = choose_bins([row for rows in shown for row in rows])
     beyond = max(sum(row["n_treated"] + row["n_control"] for row in rows if not bins.holds(row)) for rows in shown)
-    counts = np.array([bins.sums(rows, f"n_{arm}") for rows in shown for arm, _, _ in ARMS])
+    counts = np.array([bins.sums(rows, f"n_{arm}") for rows in shown for arm in ARMS])
     notes = [
         f"Of a bin with fewer than {MIN_VALUES} rows, only the count is drawn."
         * (not is_enough(counts[counts > 0]).all()),
@@ -147,7 +153,9 @@ def _binned(findings: Findings) -> tuple[ScoreBins, list[list[Row]], list[str]]:
     return bins, shown, notes
 
 
-def _score_axis(axes: Axes, bins: ScoreBins, title: str) -> None:
-    axes.set(xlim=tuple(bins.edges[[0, -1]]), xlabel=SCORE)
+def _score_axis(findings: Findings, axes: Axes, bins: ScoreBins, title: str) -> None:
+    in_trial = findings.fit.request.get("in_trial")
+    score = "Chance of being outside the trial" if in_trial else "Propensity score (chance of treatment)"
+    axes.set(xlim=tuple(bins.edges[[0, -1]]), xlabel=score)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.set_title(wording.label(title, 48) if title else "")

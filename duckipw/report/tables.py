@@ -147,7 +147,7 @@ def _counted(metric: str) -> Column:
 def rows_used(findings: Findings, rows: list[Row], diagnostics: list[Row]) -> Row:
     """`rows` are effects where there are any; the reasons for leaving rows out come from the diagnostics."""
     listed = []
-    for reason in verdicts(diagnostics):
+    for reason in verdicts([row for row in diagnostics if row["treated"] in findings.fit.arms]):
         same = [r for r in rows if r["treated"] == reason["treated"] and reason.get("outcome") in (None, r["outcome"])]
         listed.append(reason | {"n_excluded": same[0]["n_excluded"] if same else None})
 
@@ -177,14 +177,15 @@ def baseline(findings: Findings, rows: list[Row]) -> Row:
     def mean(name: str) -> Callable[[Row], str]:
         return lambda row: number(row[name], row["denominator_value"] and row["denominator_value"] / 10)
 
+    one, other = map(str.capitalize, wording.sides(findings))
     columns = [
         Column("Covariate", wording.term, "text"),
         *comparison_column(findings, rows),
-        Column("Treated before", mean("mean_treated_before")),
-        Column("Control before", mean("mean_control_before")),
+        Column(f"{one} before", mean("mean_treated_before")),
+        Column(f"{other} before", mean("mean_control_before")),
         Column("SMD before", lambda row: fixed(row["smd_before"])),
-        Column("Treated after", mean("mean_treated_after")),
-        Column("Control after", mean("mean_control_after")),
+        Column(f"{one} after", mean("mean_treated_after")),
+        Column(f"{other} after", mean("mean_control_after")),
         Column("SMD after", lambda row: fixed(row["smd_after"])),
         Column("Variance ratio after", lambda row: fixed(row["variance_ratio_after"])),
         Column("Status", lambda row: {True: "ok", False: "imbalanced", None: ""}[row["balanced"]], "status"),

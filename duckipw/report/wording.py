@@ -6,6 +6,7 @@ from duckipw.disclosure import Answers
 from duckipw.report.findings import Findings, Row
 from duckipw.report.options import is_symbol
 from duckipw.report.text import label
+from duckipw.spec.estimands import TRIAL_LABELS
 from duckipw.status import STATUSES
 
 NOTHING = "–"
@@ -131,6 +132,11 @@ def measure(findings: Findings, row: Row, per: bool = True) -> str:
     return findings.label(row["outcome"]) + (f" per {findings.label(denominator)}" if denominator else "")
 
 
+def sides(findings: Findings) -> tuple[str, str]:
+    """What the checks of balance and overlap compare."""
+    return TRIAL_LABELS if findings.fit.request.get("in_trial") else ("treated", "control")
+
+
 def contrast(row: Row) -> str:
     return f"{label(row['treated'], 30)} against {label(row['control'], 30)}"
 
@@ -138,7 +144,8 @@ def contrast(row: Row) -> str:
 def comparison(findings: Findings, row: Row, per: bool = True) -> str:
     """What tells a row of results from the others of its call; empty if there is one outcome and one contrast."""
     parts = [measure(findings, row, per)] if row.get("outcome") else []
-    if len(findings.fit.arms) > 2 and "treated" in row:
+    has_several = len(findings.fit.arms) > 2 or (findings.fit.request.get("in_trial") and "metric" in row)
+    if has_several and "treated" in row:
         parts.append(contrast(row))
     return ", ".join(parts)
 
@@ -155,6 +162,7 @@ def population(findings: Findings) -> str:
     trimmed = ", within scores from {:g} to {:g}".format(*request["trim"]) if request["trim"] else ""
     pooled = ", over all groups together" if request["by"] else ""
     whom = findings.leading.heading if findings.leading else f"{POPULATIONS[findings.estimand]} ({findings.estimand})"
+    whom = "Among the rows outside the trial (ATE)" if request.get("in_trial") else whom
     return f"{whom}{trimmed}{pooled}"
 
 

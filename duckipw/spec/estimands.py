@@ -5,6 +5,9 @@ from typing import NamedTuple
 ESTIMANDS = ("ATT", "ATE", "ATU", "ATO", "ATM")
 MAIN_ESTIMANDS = ("ATT", "ATE", "ATU")
 NO_FOCAL_ARM = -1
+# With in_trial, the checks also compare the rows outside with the trial, as if they were a treated arm and its control.
+TRIAL_POPULATION = -2
+TRIAL_LABELS = ("outside the trial", "in the trial")
 
 
 class Population(NamedTuple):

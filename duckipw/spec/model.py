@@ -32,6 +32,7 @@ class Roles:
     covariates: tuple[Column, ...]  # the table's columns that the covariates read
     frequency: Column | None = None
     baselines: tuple[Column, ...] = ()
+    in_trial: Column | None = None
     read: tuple[Column, ...] = ()  # the table's columns that the other roles' expressions read
 
     def stored(self, columns: Iterable[Column]) -> list[Column]:
@@ -58,7 +59,7 @@ class Roles:
     @property
     def inputs(self) -> list[Column]:
         """The columns whose change makes the fit stale."""
-        optional = [column for column in (self.sample_weight, self.frequency, self.score) if column]
+        optional = [column for column in (self.sample_weight, self.frequency, self.score, self.in_trial) if column]
         columns = [self.treatment, *self.covariates, *self.by, *self.key, *self.cluster, *optional]
         return self.stored(columns)
 
@@ -111,7 +112,8 @@ class Model:
 
     @property
     def estimands(self) -> tuple[str, ...]:
-        return (self.default_estimand,) if self.request.balancing or self.only_estimand else ESTIMANDS
+        has_one = self.request.balancing or self.request.in_trial or self.only_estimand
+        return (self.default_estimand,) if has_one else ESTIMANDS
 
     @property
     def main_estimands(self) -> tuple[str, ...]:

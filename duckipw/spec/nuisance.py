@@ -6,7 +6,7 @@ Their formulas are SQL over the columns of sql/rows/units.sql, to which each add
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from duckipw.formula import Sql, Value, Values, call, choose, equals, indicator
@@ -30,6 +30,7 @@ class Nuisance:
     method: Method
     parametric: bool  # whether it has coefficients, which standard errors then allow for
     response: str  # what it explains, as SQL over the user's table
+    within_trial: bool = field(default=False, kw_only=True)  # whether it leaves out the rows outside a trial
 
     name: ClassVar[str]
     uses_arms: ClassVar[bool] = False  # whether the treatment is among its terms
@@ -191,6 +192,28 @@ class Dropout(Nuisance):
 
     def blocks(self) -> list[Block]:
         return [Block(choose("isnan(stays)", 0, Sql("stays") - Sql("p_stays")))]
+
+
+@dataclass(frozen=True)
+class Trial(Nuisance):
+    """The chance of being in the trial. Its rows stand for similar rows outside, by the inverse odds."""
+
+    name = "trial"
+
+    @property
+    def stems(self) -> list[str]:
+        return ["trial"]
+
+    @property
+    def factor(self) -> Value:
+        return (1 - Sql("p_trial")) / Sql("p_trial")
+
+    def columns(self, read: Reader) -> dict[str, str]:
+        return {"in_trial": self.response, "p_trial": read("trial")}
+
+    def blocks(self) -> list[Block]:
+        (residual,) = self.method.residuals(self.responses(Sql("in_trial")), self.responses(Sql("p_trial")), [])
+        return [Block(residual, -1)]
 
 
 @dataclass(frozen=True)

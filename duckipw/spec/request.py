@@ -45,6 +45,7 @@ class Request:
     cap: float | None = None
     outcome_model: Any = None
     missing_outcome: str | None = None
+    in_trial: str | None = None
     design: str = "point"
     unit: str | None = None
     time: str | None = None
@@ -74,6 +75,11 @@ class Request:
     def balancing(self) -> bool:
         """Whether the weights are made for one estimand."""
         return self.auto or (self.parametric and self.method in BALANCING)
+
+    @property
+    def has_equations(self) -> bool:
+        """Whether the weights depend on coefficients, which standard errors can allow for."""
+        return self.parametric or self.in_trial is not None
 
     @property
     def parametric_outcomes(self) -> bool:
@@ -108,7 +114,7 @@ class Request:
 def make_request(**given: Any) -> Request:
     for argument in ("covariates", "outcome", "baseline", "categorical", "key", "cluster", "by"):
         given[argument] = _names(argument, given.get(argument))
-    for argument in ("treatment", "sample_weight", "frequency", "score", "unit", "time", "name", "into"):
+    for argument in ("treatment", "sample_weight", "frequency", "score", "in_trial", "unit", "time", "name", "into"):
         value = given.get(argument)
         if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
             raise InputError(f"{argument} must be one name, as text; got {value!r}.")
@@ -132,6 +138,9 @@ def make_request(**given: Any) -> Request:
         if isinstance(given.get(argument), Integral):  # NumPy's too
             given[argument] = int(given[argument])
     request = Request(**given)
+    if request.in_trial:
+        _check_trial(request)
+        request = replace(request, estimand="ATE")
     if request.auto:
         request = replace(request, estimand=request.estimand or "ATT", outcome_model=request.outcome_model or "auto")
     if request.learned and request.outcome and request.outcome_model is None:
@@ -180,6 +189,26 @@ def _score_range(argument: str, value: Any) -> tuple[float, float] | None:
     return float(pair[0]), float(pair[1])
 
 
+def _check_trial(request: Request) -> None:
+    narrow = "To leave out the rows that are least like the trial, use where."
+    refused = {
+        f"design={request.design!r}": (request.design != "point", "It carries the effect of one treatment."),
+        f"estimand={request.estimand!r}": (
+            request.estimand not in (None, "ATE"),
+            "Its population is the rows outside the trial, and ipw_ate is the effect on them.",
+        ),
+        f"learned or automatic {request.learner}": (
+            request.learner,
+            "Use method='logit' or 'entropy', with spline(...) and interact(...) terms and outcome_model='linear'.",
+        ),
+        "baseline": (request.baseline, "Put the earlier value among the covariates."),
+        **{name: (getattr(request, name) is not None, narrow) for name in ("trim", "clip", "cap")},
+    }
+    for name, (applies, remedy) in refused.items():
+        if applies:
+            raise InputError(f"in_trial takes no {name}. {remedy}")
+
+
 def _check_combination(request: Request) -> None:
     method, cap = request.method, request.cap
     refusals = [
@@ -219,7 +248,7 @@ def _check_combination(request: Request) -> None:
             f"clip would undo the exact balance of method={method!r}. Use trim, or method='logit'.",
         ),
         (
-            request.score is not None and method != "logit",
+            request.score is not None and method != "logit" and not (request.in_trial and method in BALANCING),
             "score supplies the scores and method fits them. Give one or the other.",
         ),
         (

@@ -30,3 +30,8 @@ REASONS = {
     for stage, entries in tomllib.loads(path.read_text(encoding="utf-8")).items()
     for code, entry in entries.items()
 }
+
+
+def worded(code: str, wording: str) -> str:
+    """The entry that has a code's sentence for one kind of fit, such as "_in_trial", or else the code's own."""
+    return code + wording if code + wording in REASONS else code

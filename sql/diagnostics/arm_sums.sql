@@ -17,7 +17,7 @@ SELECT *, {{ MIN_EXPECTED_COUNTERPARTS }}e0 / {{ "group_size" if by else n_repre
     {{ curve }} AS curve_{{ loop.index0 }}
     {%- endfor %}
 
-FROM weighted{{ " LEFT JOIN " ~ stored("ramps") ~ " USING (group_id)" if by and curves }}
+FROM {{ judged_rows }}{{ " LEFT JOIN " ~ stored("ramps") ~ " USING (group_id)" if by and curves }}
 WHERE outcome_id = sample_id
 {% endfilter %}
 

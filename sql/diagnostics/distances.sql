@@ -17,7 +17,7 @@ SELECT {{ cell }}, arm, base_weight, w, term, spread,
         WHEN {{ term.j }} THEN {{ "CASE WHEN x_" ~ term.missing ~ " = 0 THEN x_" ~ term.j ~ " END" if term.missing else "x_" ~ term.j }}
         {% endfor %}
     END AS x, x AS value
-FROM weighted
+FROM {{ judged_rows }}
 CROSS JOIN (VALUES {% for term in continuous %}({{ term.j }}, {{ term.spread }}){{ ", " if not loop.last }}{% else %}(0, 1e0){% endfor %}) AS listed (term, spread)
 WHERE scored AND outcome_id = sample_id
 {% endif %}

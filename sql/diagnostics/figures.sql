@@ -13,7 +13,7 @@ SELECT {{ cell }}, estimand, focal, treated, control, failure, failure_status, f
     CAST(sum(CASE WHEN {{ test }} THEN {{ value }} ELSE 0 END) AS BIGINT) AS {{ name }}_{{ side }},
     {% endfor %}
     {% endfor %}
-    sum(CASE WHEN arm < 0 THEN n_rows ELSE 0 END) AS n_no_treatment,
+    {{ 0 if transported else "sum(CASE WHEN arm < 0 THEN n_rows ELSE 0 END)" }} AS n_no_treatment,
     sum(CASE WHEN arm >= 0 THEN n_scored - n_used ELSE 0 END) AS n_no_outcome,
     CAST(sum(CASE WHEN arm < 0 OR NOT unfitted THEN n_rows - n_used ELSE 0 END) AS BIGINT) AS n_excluded,
     sum(CASE WHEN arm IN (0, contrast) AND unfollowed_share > 1e-9 THEN n_unfollowed ELSE 0 END) AS n_unfollowed,
@@ -36,7 +36,7 @@ GROUP BY ALL
 SELECT *, concat(covariate, ' = ' || level) AS term_name
     {%- for side, other, estimand in [["treated", "control", "ATT"], ["control", "treated", "ATU"]] %},
     {{ other }}_mean_{{ "after" if censored else "before" }} AS {{ other }}_level,
-    CASE WHEN estimand IN ('ATE', '{{ estimand }}') AND kind <> 'continuous' AND least({{ other }}_level, high - {{ other }}_level) < 1e-13 * high
+    CASE WHEN estimand IN ('ATE', '{{ estimand }}'){{ " AND focal < 0" if transported and side == "control" }} AND kind <> 'continuous' AND least({{ other }}_level, high - {{ other }}_level) < 1e-13 * high
         THEN nullif(round(n_{{ side }} * abs({{ side }}_mean_before - round({{ other }}_level / high) * high) / high), 0) END AS only_{{ side }}
     {%- endfor %}
 
@@ -56,7 +56,7 @@ SELECT {{ cell }},
     max_by(term_name, abs(treated_mean_before - control_mean_before) / sd) AS most_different,
     {% for side, other, members in [["treated", "control", "treated"], ["control", "treated", "controls"]] %}
     max_by(CASE WHEN only_{{ side }} > 0 THEN {{ sentence("level_without_outcomes" if censored else "level_in_one_arm",
-        rows="CAST(only_" ~ side ~ " AS BIGINT)", members="'" ~ members ~ "'",
+        rows="CAST(only_" ~ side ~ " AS BIGINT)", members="CASE focal WHEN 1 THEN treated ELSE '" ~ members ~ "' END" if transported else "'" ~ members ~ "'",
         value="CASE WHEN " ~ other ~ "_level < high / 2 THEN ' = ' || coalesce(level, " ~ number("centre + high / factor")
             ~ ") ELSE coalesce(' = ' || other_level, ' <> ' || level, ' = ' || " ~ number("centre") ~ ") END") }}
         END, only_{{ side }}) AS {{ side }}_level_name,
@@ -74,8 +74,8 @@ SELECT arms.*, terms.* EXCLUDE ({{ cell }}), segmented, missed,
     CASE WHEN ess_treated + ess_control > 0 THEN coalesce(largest_smd, 0) END AS max_abs_smd,
     CASE WHEN n_one_armed >= CASE WHEN partial OR {{ auto | lower }} THEN {{ MIN_ONE_ARMED_ROWS }} ELSE 1 END THEN n_one_armed ELSE 0 END AS n_in_level,
     CAST(greatest(n_extreme, n_in_level, n_unfollowed) AS BIGINT) AS n_without_overlap,
-    greatest(extreme_share, unfollowed_share, coalesce(n_in_level / nullif(CASE estimand
-        WHEN 'ATT' THEN n_treated WHEN 'ATU' THEN n_control ELSE n_treated + n_control END, 0), 0)) AS share_without_overlap
+    greatest(extreme_share, unfollowed_share, coalesce(n_in_level / nullif(CASE
+        WHEN focal > 0 THEN n_treated WHEN focal = 0 THEN n_control ELSE n_treated + n_control END, 0), 0)) AS share_without_overlap
 FROM arm_figures AS arms CROSS JOIN arguments
 LEFT JOIN (SELECT group_id, cause AS missed FROM {{ stored("causes") }} WHERE role = 'misfit' AND NOT {{ auto | lower }})
     ON group_id = CASE WHEN pooled THEN -1 ELSE arms.cell_group END

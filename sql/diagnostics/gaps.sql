@@ -14,9 +14,9 @@
 {% filter step("arm_shares") %}
 SELECT *, estimand IN ('ATO', 'ATM') AS is_tilted, 1 / nullif(weighted_1[1], 0) AS of_arm,
     CASE WHEN is_tilted THEN of_arm / {{ arms | length }}e0 ELSE 0 END AS weighted_part,
-    CASE WHEN NOT is_tilted AND target_sum > 0 THEN 1 / sum(target_sum) OVER (PARTITION BY {{ cell }}) ELSE 0 END AS plain_part
+    CASE WHEN NOT is_tilted AND target_sum > 0 THEN 1 / sum(target_sum) OVER (PARTITION BY {{ cell }}) ELSE 0 END AS plain_part{{ ",\n    sum(target_sum) OVER (PARTITION BY " ~ cell ~ ") AS outside_size" if transported }}
 FROM arm_sums JOIN (SELECT DISTINCT population, estimand, focal FROM contrast_names) USING (population)
-WHERE arm >= 0
+WHERE {{ "population >= 0" if transported else "arm >= 0" }}
 {% endfilter %}
 
 {% filter step("term_means") %}
@@ -59,7 +59,7 @@ FROM (
     FROM {{ by_contrast("term_gaps", "model_arm") }}
     GROUP BY ALL
     UNION ALL BY NAME
-    SELECT {{ cell }}, contrast, outcome, 0e0 AS gap_treated, 0e0 AS gap_control, sum(target_sum) AS size,
+    SELECT {{ cell }}, contrast, outcome, 0e0 AS gap_treated, 0e0 AS gap_control, {{ "max(outside_size)" if transported else "sum(target_sum)" }} AS size,
         {% for side, test in [["treated", "arm > 0"], ["control", "arm = 0"]] %}
         max(CASE WHEN {{ test }} THEN outcome_sum END) AS sum_{{ side }}, max(CASE WHEN {{ test }} THEN outcome_weight END) AS weight_{{ side }},
         {% endfor %}

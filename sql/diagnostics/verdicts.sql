@@ -43,7 +43,7 @@ SELECT *,
 FROM figures
 {% endfilter %}
 
-{% filter step("verdicts") %}
+{% filter step("arm_verdicts" if transported else "verdicts") %}
 SELECT *, {{ judgement("weights", ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"], "prior_",
     rows="CASE WHEN n_without_overlap > 0 THEN format('{} rows ({:.2f}% of the target population)', n_without_overlap, 100 * share_without_overlap) ELSE 'The rows' END",
     cause="coalesce(nullif(concat_ws(', and ', treated_level_name, control_level_name), ''), 'the arms are separated, most of all by ' || most_different, 'their scores are extreme')",
@@ -57,3 +57,4 @@ SELECT *, {{ judgement("weights", ["CASE WHEN failure IS NULL THEN [] ELSE [fail
     trim_range=trim_range) }}
 FROM weight_reasons
 {% endfilter %}
+{% if transported %}{% include "transport/verdicts.sql" %}{% endif %}

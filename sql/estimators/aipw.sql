@@ -21,7 +21,7 @@ SELECT *, CASE arm WHEN estimate_arm THEN w ELSE 0 END AS arm_w,
     {% endif %}
     {{ prediction("outcome", "estimate_arm", "NULL" if modelled else "0e0") }} AS y_hat, {{ prediction("per", "estimate_arm", 1) }} AS per_hat
 FROM {{ each("weighted", "estimate_arm", arms) }}
-WHERE {{ in_population("estimate_arm") }}
+WHERE {{ in_population("estimate_arm") }}{{ " OR target > 0" if transported }}
 {% endfilter %}
 
 {% filter sums("estimates") %}

@@ -25,5 +25,5 @@ GROUP BY ALL
 {% filter rows("equations") %}
 SELECT *, sampling_weight * ({% call(block, _) pick("slot", blocks) %}{{ block.residual }}{% endcall %}) AS residual
 FROM {{ each("units", "slot", range(blocks | length) | list) }}
-WHERE scored
+WHERE scored{{ " OR sampling_weight > 0" if transported }}
 {% endfilter %}

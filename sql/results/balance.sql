@@ -14,7 +14,7 @@ SELECT comparisons.*, outcome, denominator AS asked,
     CASE WHEN asked_variance > negligible THEN sqrt(asked_variance) ELSE sd END AS s
 FROM comparisons JOIN outcome_names ON outcome_id = comparisons.sample_id CROSS JOIN (SELECT denominator FROM arguments)
 -- Pooled groups are listed only where they are out of balance.
-WHERE position >= 0 OR abs(smd) > smd_limit
+WHERE (position >= 0 OR abs(smd) > smd_limit){{ " AND population = " ~ TRIAL_POPULATION if transported }}
 {% endfilter %}
 
 {% filter step("balance") %}

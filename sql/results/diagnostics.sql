@@ -8,8 +8,9 @@
 {% macro at_least(metric, value, threshold, reason) %}{{ check(metric, value, threshold, value ~ " < " ~ threshold, reason) }}{% endmacro %}
 {% macro at_most(metric, value, threshold, reason) %}{{ check(metric, value, threshold, value ~ " > " ~ threshold, reason) }}{% endmacro %}
 
+{% set ranked = ["cell_group", "contrast"] + (["population"] if transported else []) %}
 {% filter step("by_score") %}
-SELECT cell_group, segment, contrast,
+SELECT {{ ranked | join(", ") }}, segment,
     {% if n_rows > EXACT_AUC_ROWS %}
     -- Log odds in steps of 1/4096 spare the sort, and move the AUC by less than 1e-6.
     floor(4096 * ln(greatest(pair_score, 1e-300) / greatest(1 - pair_score, 1e-300))) AS place,
@@ -18,15 +19,15 @@ SELECT cell_group, segment, contrast,
     {% endif %}
     sum(sampling_weight * is_treated) AS treated_here, sum(sampling_weight * (1 - is_treated)) AS control_here,
     min(pair_score) AS min_score, max(pair_score) AS max_score
-FROM {{ pairwise("(SELECT * FROM units WHERE outcome_id = 1)") }}
+FROM {{ pairwise("(SELECT * FROM " ~ (judged_rows if transported else "units") ~ " WHERE outcome_id = 1)") }}
 GROUP BY ALL
 {% endfilter %}
 
 {% filter sums("ranking") %}
-SELECT cell_group, segment, contrast, min(min_score) AS min_score, max(max_score) AS max_score,
+SELECT {{ ranked | join(", ") }}, segment, min(min_score) AS min_score, max(max_score) AS max_score,
     sum(treated_here * (control_so_far - control_here / 2)) / nullif(sum(treated_here) * sum(control_here), 0) AS auc
 FROM (
-    SELECT *, sum(control_here) OVER (PARTITION BY cell_group, segment, contrast ORDER BY place ASC ROWS UNBOUNDED PRECEDING) AS control_so_far
+    SELECT *, sum(control_here) OVER (PARTITION BY {{ ranked | join(", ") }}, segment ORDER BY place ASC ROWS UNBOUNDED PRECEDING) AS control_so_far
     FROM by_score
 )
 GROUP BY ALL
@@ -35,7 +36,7 @@ GROUP BY ALL
 {% filter step("checks") %}
 SELECT * EXCLUDE (listed), generate_subscripts(listed, 1) AS place, unnest(listed, max_depth := 2)
 FROM (
-    SELECT verdicts.cell_group, verdicts.segment, population, outcome_id, verdicts.contrast, estimand, outcome, treated, control, [
+    SELECT verdicts.cell_group, verdicts.segment, verdicts.population, outcome_id, verdicts.contrast, estimand, outcome, treated, control, [
         {{ check("auc", "auc") }},
         {{ check("min_score", "min_score") }},
         {{ check("max_score", "max_score") }},
@@ -65,6 +66,6 @@ FROM (
     ] AS listed
     FROM verdicts
     JOIN outcome_names ON outcome_id = verdicts.sample_id
-    LEFT JOIN ranking ON {{ same("ranking", "verdicts", ["contrast", "cell_group"]) }}
+    LEFT JOIN ranking ON {{ same("ranking", "verdicts", ranked) }}
 )
 {% endfilter %}

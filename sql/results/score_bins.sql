@@ -9,7 +9,7 @@ SELECT population, cell_group, segment, contrast, CAST(least(floor(pair_score * 
     sum(sampling_weight * pair_score) / nullif(sum(sampling_weight), 0) AS mean_score,
     sum(sampling_weight * is_treated) / nullif(sum(sampling_weight), 0) AS share_treated,
     sum(is_treated * w) AS weight_treated, sum((1 - is_treated) * w) AS weight_control
-FROM {{ pairwise("weighted") }} CROSS JOIN (SELECT bins FROM arguments)
+FROM {{ pairwise("populations" if transported else "weighted") }} CROSS JOIN (SELECT bins FROM arguments)
 GROUP BY ALL
 {% endfilter %}
 

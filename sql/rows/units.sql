@@ -7,6 +7,10 @@
 --   x_j, level_c                     numeric term j, and the term that is 1 for category c
 --   outcome_id, cell_group, segment  and whatever else the call names
 {% set y, per = "_ipw_asked_raw_y", "_ipw_asked_raw_per" %}
+{% if transported %}
+-- A row outside the trial needs no outcome.
+{% set y, per = [y, per] | fill("CASE WHEN " ~ arm ~ " < 0 THEN 0 ELSE {} END") %}
+{% endif %}
 {% macro filled(value) %}coalesce(nullif({{ value }}, CAST('nan' AS DOUBLE)), 0){% endmacro %}
 
 {% filter rows("counted_units" if counted else "units") %}

@@ -8,7 +8,7 @@
 {% from "weights/tilting.sql" import h, membership %}
 {% set ids = populations | map(attribute="id") | list %}
 
-{% filter rows("uncapped" if capped else "weighted") %}
+{% filter rows("uncapped" if capped else "in_arms" if transported else "weighted") %}
 SELECT *, {{ constant("population", ids) }}{% call(population, _) pick("population", populations, ids) %}{{ population.focal }}{% endcall %} AS focal,
     {%+ call(population, _) pick("population", populations, ids) %}{{ h(population) }}{% endcall %} AS h,
     {%+ call(own, _) pick("arm", p) %}{{ own }}{% endcall %} AS p_own,
@@ -16,6 +16,8 @@ SELECT *, {{ constant("population", ids) }}{% call(population, _) pick("populati
     base_weight * {%+ call(population, _) pick("population", populations, ids) %}{{ membership(population) }}{% endcall %} AS target
 FROM units{{ crossed("population", ids) }}
 {% endfilter %}
+
+{% if transported %}{% include "transport/weighted.sql" %}{% endif %}
 
 -- The arm that is the population itself weighs 1, and has no cap.
 {% if capped %}

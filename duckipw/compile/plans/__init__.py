@@ -3,6 +3,7 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
+from duckipw.compile import transport
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
 from duckipw.designs import study_of
@@ -13,7 +14,7 @@ _MODULES = [import_module(f"{__name__}.{found.name}") for found in iter_modules(
 
 def plans_of(model: Model) -> dict[str, Plan]:
     """By kind of macro. One that has no meaning for this fit has no plan."""
-    return study_of(model.request.design).plans(model, _usual)
+    return transport.plans(model, study_of(model.request.design).plans(model, _usual))
 
 
 def _usual(stages: Stages) -> dict[str, Plan]:

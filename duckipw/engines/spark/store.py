@@ -26,7 +26,7 @@ from duckipw.spec.records import record_of
 from duckipw.spec.request import Request, stored_request
 
 METHODS = ("logit", *BALANCING)
-UNSUPPORTED = ("frequency", "score", "trim", "clip", "cap", "outcome_model", "where")
+UNSUPPORTED = ("frequency", "in_trial", "score", "trim", "clip", "cap", "outcome_model", "where")
 ONE_FIT = "name is not available on Spark, where a table has one fit. Pass another into for a second."
 
 
