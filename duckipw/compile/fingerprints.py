@@ -35,6 +35,23 @@ def facts_of(model: Model, dialect: Dialect) -> dict[str, Any]:
     }
 
 
+def of_columns(columns: list[Column]) -> dict[str, Any]:
+    """The same facts from columns and expressions, for a table that the terms cannot be read from."""
+
+    def compact(column: Column) -> str:
+        if not (column.is_number or column.is_temporal):
+            return _scattered(column)
+        x = column.as_number if column.is_stored else _portable(column.as_number)
+        return f"CASE WHEN isfinite({x}) THEN {x} / sqrt(1e0 + abs({x})) ELSE 0.7e0 END"
+
+    values = [part for c in columns for part in ([c.as_number] if c.is_temporal else _identity(c))]
+    return {
+        "fingerprinted": list(map(_portable, values)),
+        "row_sum": text(total(Sql(f"({compact(c)})") * (math.sqrt(k + 2) / 8) for k, c in enumerate(columns))),
+        "stand_ins": _stand_ins([column for column in columns if column.is_stored]),
+    }
+
+
 def modelled_outcomes(model: Model) -> list[dict[str, str]]:
     return [{"name": literal(c.name), "value": nan_as_null(c.as_number)} for c in model.modelled_outcomes]
 

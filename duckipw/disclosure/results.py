@@ -116,4 +116,4 @@ class Disclosed:
 
 
 def _question(row: Row) -> tuple[str, Any]:
-    return row["treated"], row.get("outcome")
+    return row["treated"], (row.get("outcome"), row.get("time"))
