@@ -121,7 +121,7 @@ class Model:
 
     @property
     def default_estimand(self) -> str:
-        return self.request.estimand or ("ATT" if self.arms.treated else "ATE")
+        return self.request.estimand or self.only_estimand or ("ATT" if self.arms.treated else "ATE")
 
     @property
     def modelled_outcomes(self) -> tuple[Column, ...]:
