@@ -32,6 +32,9 @@ def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows
         audits = {"balance": "balance", "checks": "diagnostics"}
         gathered |= {macro: rows(macro, estimand=estimand) for name, macro in audits.items() if name in leading.audits}
         own = gathered[leading.macro][0].get("estimand")
+    elif any(section.replaces_audits for section in further):
+        gathered["effects"] = _with_settings(rows("effects"), arguments)
+        own = gathered["effects"][0]["estimand"]
     else:
         gathered |= _effects(fit, rows, estimand, arguments)
         own = gathered["diagnostics"][0]["estimand"]
@@ -60,11 +63,14 @@ def _effects(fit: Fit, rows: Callable[..., list[Row]], estimand: str | None, arg
     for other in dict.fromkeys(row["estimand"] for row in effects if row["estimand"] != own):
         diagnostics += rows("diagnostics", estimand=other)
         balance += rows("balance", estimand=other)
+    return {"effects": _with_settings(effects, arguments), "balance": balance, "diagnostics": diagnostics}
 
+
+def _with_settings(effects: list[Row], arguments: Mapping[str, Any]) -> list[Row]:
     settings = {name: arguments.get(name, ARGUMENTS[name].default) for name in ("level", "scale", "per")}
     for row in effects:
         row |= {"confidence_level": settings["level"], "scale": settings["scale"].lower(), "per": settings["per"]}
-    return {"effects": effects, "balance": balance, "diagnostics": diagnostics}
+    return effects
 
 
 def _placed(row: dict[str, Any], fit: Fit, arguments: Mapping[str, Any]) -> dict[str, Any]:

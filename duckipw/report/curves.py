@@ -12,7 +12,7 @@ MOST_PANELS = 4
 
 
 def draw(section: Section, curve: Curve, findings: Findings) -> Drawn:
-    rows = [row for row in findings.overall(section.macro) if row[curve.x] is not None]
+    rows = [row for row in findings.overall(section.macro, **curve.arguments) if row[curve.x] is not None]
     if all(row[curve.y] is None for row in rows):
         raise InputError("There is no estimate to draw.")
     questions = list(grouped(rows, *curve.panels).values())
@@ -26,6 +26,10 @@ def draw(section: Section, curve: Curve, findings: Findings) -> Drawn:
             panel.plot([0, x[-1]], [0, y[-1]], "--", color=canvas.NAIVE, linewidth=0.8, label="In random order")
             x, y, low, high = (np.append(0, values) for values in (x, y, low, high))
             same = [same[0] | {"status": "ok"}, *same]
+        if curve.band:
+            ends = (np.array([row[f"band_{end}"] for row in same], dtype=float) for end in ("low", "high"))
+            panel.vlines(x, *ends, color=canvas.WEIGHTED, alpha=0.2, linewidth=6, label="Band for all points at once")
+            panel.locator_params(axis="x", integer=True)
         if curve.joined:
             panel.fill_between(x, low, high, color=canvas.WEIGHTED, alpha=0.15, lw=0)
         else:

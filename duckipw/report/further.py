@@ -26,7 +26,8 @@ def table(findings: Findings, section: Section) -> Row:
         prefix = "" if name in ("estimate", "mean") else f"{name}_"
         return Column(section.figures[name], lambda row: wording.number(row[name], wording.margin(row, prefix)))
 
-    names = [*tables.cell_column(findings), *tables.comparison_column(findings, rows), *map(key, section.keys)]
+    keys = [name for name in section.keys if any(row[name] is not None for row in rows)]
+    names = [*tables.cell_column(findings), *tables.comparison_column(findings, rows), *map(key, keys)]
     shown = rows[: tables.MOST_ROWS]
     columns = [*names, tables.STATUS, *(figure(name) for name, title in section.figures.items() if title)]
     troubles = tables.troubles([same[0] for same in grouped(shown, "message").values()], names)

@@ -61,7 +61,7 @@ def _one_page(findings: Findings, context: Row) -> str:
     checks: Row = {"Compared": attempt(lambda: {"sentence": _compared(findings)})}
     checks["Placebo"] = context.get("placebo") or {"sentence": "None was tried."}
     checks |= {"Bias check": context.get("bias"), "Other fits": context.get("other_fits")}
-    if findings.has_outcome:
+    if findings.has_bounds:
         checks["Hidden causes"] = attempt(lambda: {"sentence": _hidden_causes(findings)})
     leading = findings.leading
     plot = leading.curve and leading.macro if leading else findings.has_outcome and "forest"
@@ -91,8 +91,9 @@ def _in_full(findings: Findings, context: Row) -> str:
     from duckipw.report import plots
 
     effects = attempt(lambda: {"rows": findings.effects() if findings.has_outcome else []}).get("rows", [])
-    audits = findings.leading.audits if findings.leading else AUDITS
-    names = [{"balance": "love"}.get(name, name) for name in audits] + ["forest", "sensitivity"] * findings.has_outcome
+    audits = findings.leading.audits if findings.leading else AUDITS * findings.is_audited
+    names = [{"balance": "love"}.get(name, name) for name in audits]
+    names += ["forest"] * findings.has_outcome + ["sensitivity"] * findings.has_bounds
     listings = {
         "rows": lambda: tables.rows_used(findings, effects, findings.overall("diagnostics")),
         "balance": lambda: tables.baseline(findings, findings.overall("balance")),
@@ -108,12 +109,12 @@ def _in_full(findings: Findings, context: Row) -> str:
             for section in findings.sections
             if section.macro != "roi"
         ],
-        "model": attempt(lambda: _model(findings)),
+        "model": "checks" in audits and attempt(lambda: _model(findings)),
         "se_methods": list(dict.fromkeys(row["se_method"] for row in effects)),
         "effect_macro": findings.effect_macro,
         "fit_call": _fit_call(findings.fit),
     }
-    if findings.has_outcome:
+    if findings.has_bounds:
         context["fragility"] = attempt(lambda: _fragility(findings))
     calls = [call for disclosed in findings.consulted for call in disclosed.calls]
     return render("report.html", calls=calls, **context)

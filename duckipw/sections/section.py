@@ -23,6 +23,8 @@ class Curve:
     joined: bool = True  # a line in a band, or else points with bars
     reference: float | None = 0.0  # a horizontal line
     cumulative: bool = False  # starts at the origin, from which a dashed line leads to its end
+    band: bool = False  # the rows also have band_low and band_high, which hold for all of them at once
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # whatever the user gives
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,4 @@ class Section:
     # For a design that has no ipw_att: the answer in words, and the checks that have a meaning for it.
     answer: Callable[[list[Row]], str] | None = None
     audits: tuple[str, ...] = ()  # of rows, balance, overlap, weights, calibration and checks
+    replaces_audits: bool = False  # for a design that has ipw_att, but no audits or bounds over all its rows

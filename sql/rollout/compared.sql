@@ -1,0 +1,41 @@
+-- The units of each model, as the fit listed them, with what the call asks of each.
+-- Reads asked. Gives compared, which takes its place. For an estimate, the rows come once for each of the model's cells:
+--   raw_y        the change from the cell's base period, whose value is the baseline
+--   outcome_id   tells apart both the outcomes and the cells of one model
+{% set y, identity = "_ipw_asked_raw_y", panel.identity | join(", ") %}
+{% set level = "coalesce(nullif(" ~ y ~ ", CAST('nan' AS DOUBLE)), 0)" if zeroes else y %}
+
+-- The fit made sure that every unit has every period. Whatever else the call names is read in the first.
+{% filter sums("paths") %}
+SELECT {% for column in panel.identity %}{{ column }} AS _ipw_key_{{ loop.index0 }}, {% endfor %}_ipw_asked_outcome_id, _ipw_asked_outcome_model,
+    hash(hash({{ identity }})) AS _ipw_asked_unit_key,
+    {% if not changes %}
+    0e0 AS {{ y }}, 1e0 AS _ipw_asked_raw_per, arg_min_null(COLUMNS('(?i)^_ipw_asked_(segment|other_.*)$'), {{ panel.time }})
+    {% else %}
+    list_select(list({{ level }}), list_grade_up(list({{ panel.time }}), 'ASC')) AS _ipw_path, count(*) - count({{ level }}) AS _ipw_missing{{ "," if segmented }}
+    {% if segmented %}
+    arg_min_null(_ipw_asked_segment, {{ panel.time }}) AS _ipw_first_segment, dense_rank() OVER (ORDER BY _ipw_first_segment) AS _ipw_segment_id
+    {% endif %}
+    {% endif %}
+FROM asked CROSS JOIN guard WHERE _ipw_is_fresh
+GROUP BY {{ identity }}, _ipw_asked_outcome_id, _ipw_asked_outcome_model
+{% endfilter %}
+
+{% filter rows("compared") %}
+{% if changes %}
+SELECT * REPLACE ((_ipw_asked_outcome_id - 1) * {{ panel.periods }} + _ipw_place AS _ipw_asked_outcome_id),
+    _ipw_path[_ipw_base] AS _ipw_asked_baseline, _ipw_path[_ipw_period] - _ipw_asked_baseline AS {{ y }},
+    {{ "_ipw_first_segment" if segmented else 0 }} AS _ipw_asked_segment, {{ "_ipw_segment_id" if segmented else 1 }} AS _ipw_asked_segment_id,
+    _ipw_group AS _ipw_asked_cell_group, 1e0 AS _ipw_asked_raw_per
+{% else %}
+SELECT *, CASE WHEN (SELECT pooled FROM arguments) THEN 0 ELSE _ipw_group END AS _ipw_asked_cell_group
+{% endif %}
+FROM {{ table }} JOIN {{ groups_join[0] }} ON {{ groups_join[1] }}
+JOIN paths ON {% for column in panel.own_identity %}{{ column }} IS NOT DISTINCT FROM _ipw_key_{{ loop.index0 }}{{ " AND " if not loop.last }}{% endfor %}
+
+{% if changes %}
+JOIN (
+    SELECT group_id AS _ipw_model, place AS _ipw_place, period AS _ipw_period, base AS _ipw_base FROM {{ stored("cells") }}
+) ON _ipw_model = _ipw_group
+{% endif %}
+{% endfilter %}
