@@ -157,7 +157,8 @@ def stores(rng: np.random.Generator, n: int, count: int = 40) -> People:
 
 
 # Each design's people, the rows in a study, and the number of studies.
-AUDIT: dict[str, tuple[Callable[[np.random.Generator, int], People], int, int]] = {
+Designs = dict[str, tuple[Callable[[np.random.Generator, int], People], int, int]]
+AUDIT: Designs = {
     "Straight lines": (straight, 2_000, 200),
     "Straight lines, conversions": (partial(straight, converts=True), 2_000, 200),
     "Straight lines, 100 rows": (straight, 100, 200),
@@ -188,10 +189,10 @@ CORRECT = [name for name in AUDIT if name.startswith("Straight") and not name.en
 CORRECT += ["Setoguchi A", "Lognormal spend, logged"]
 
 
-def make(name: str, seed: int, studies: int | None = None) -> tuple[pd.DataFrame, float, float]:
+def make(name: str, seed: int, studies: int | None = None, listed: Designs = AUDIT) -> tuple[pd.DataFrame, float, float]:
     """A table with study, z, y, perhaps cluster, and the covariates; the true ATT; and the true ATE."""
-    draw, rows, usual = AUDIT[name]
-    rng, parts = np.random.default_rng([seed, list(AUDIT).index(name)]), []
+    draw, rows, usual = listed[name]
+    rng, parts = np.random.default_rng([seed, list(listed).index(name)]), []
     for study in range(studies or usual):
         people = draw(rng, rows)
         lots = rng.random(rows)
