@@ -54,6 +54,13 @@ def model_score(rng: np.random.Generator, n: int) -> People:
     return People(numbered(*x), np.where(scored > 0.84, 0.7, 0.1), rng.gamma(4, np.exp(2 + scored / 2) / 4), 1.0)
 
 
+def cliff(rng: np.random.Generator, n: int) -> People:
+    """All whom that model scored highest are treated, and they buy more. No method can know by how much."""
+    x = rng.standard_normal((6, n))
+    top = x.sum(axis=0) / np.sqrt(6) > 1.5
+    return People(numbered(*x), np.where(top, 1, 0.3), rng.normal(x[0] + top), 1.0)
+
+
 def either(rng: np.random.Generator, n: int) -> People:
     """The lapsed and the new both get the offer, and both buy less."""
     days, tenure, x = rng.exponential(50, n), rng.uniform(0, 60, n), rng.standard_normal(n)
@@ -67,7 +74,9 @@ def rare_offer(rng: np.random.Generator, n: int) -> People:
     spend, x = rng.lognormal(3, 1.2, n) * (rng.random(n) < 0.6), rng.standard_normal(n)
     chance = expit(0.5 * np.log1p(spend) + 0.3 * x - 4.3)
     draw = rng.random(n)
-    return People({"spend": spend, "x": x}, 0.4 * chance, 1.0 * (draw < chance), 1.0 * (chance <= draw) * (draw < 1.3 * chance))
+    return People(
+        {"spend": spend, "x": x}, 0.4 * chance, 1.0 * (draw < chance), 1.0 * (chance <= draw) * (draw < 1.3 * chance)
+    )
 
 
 def placeholders(rng: np.random.Generator, n: int) -> People:
@@ -107,6 +116,7 @@ AUDIT: designs.Designs = {
     "Channel and tier": (cells, 3_000, 100),
     "40 covariates": (wide, 3_000, 100),
     "Top fifth by a model's score": (model_score, 5_000, 100),
+    "All of the top are treated": (cliff, 3_000, 100),
     "Lapsed or new": (either, 4_000, 100),
     "Rare offer, rare conversions": (rare_offer, 20_000, 100),
     "Placeholders and rare levels": (placeholders, 3_000, 100),

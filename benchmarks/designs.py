@@ -189,7 +189,9 @@ CORRECT = [name for name in AUDIT if name.startswith("Straight") and not name.en
 CORRECT += ["Setoguchi A", "Lognormal spend, logged"]
 
 
-def make(name: str, seed: int, studies: int | None = None, listed: Designs = AUDIT) -> tuple[pd.DataFrame, float, float]:
+def make(
+    name: str, seed: int, studies: int | None = None, listed: Designs = AUDIT
+) -> tuple[pd.DataFrame, float, float]:
     """A table with study, z, y, perhaps cluster, and the covariates; the true ATT; and the true ATE."""
     draw, rows, usual = listed[name]
     rng, parts = np.random.default_rng([seed, list(listed).index(name)]), []

@@ -1,8 +1,8 @@
 """Does `ok` mean that the interval covers? Runs simulated studies through the default method and method='auto'.
 
-    python benchmarks/trust.py [--seed N] [--studies N] [--only TEXT] [--designs FILE] [--remedies] [--acic FOLDER]
+    python benchmarks/trust.py [--seed N] [--share X] [--only TEXT] [--designs FILE] [--remedies] [--acic FOLDER]
 
-A file of other designs has AUDIT, CORRECT and make, as designs.py has.
+A file of other designs has AUDIT, CORRECT and make, as designs.py and campaigns.py have.
 """
 
 import argparse
@@ -30,23 +30,30 @@ def effects(frame: pd.DataFrame, estimands: Iterable[str], splines: bool = False
     with duckdb.connect() as con:
         con.from_df(frame).create("studies")
         roles = {"by": "study", "cluster": "cluster" if "cluster" in frame else None}
-        duckipw.fit(con, "studies", treatment="z", outcome="y", covariates=covariates, **roles, **options)
-        return [con.sql(f"FROM ipw_{estimand}('studies') ORDER BY study").df() for estimand in estimands]
+        options = {"outcome": "y", "write_scores": True, **roles, **options}
+        fit = duckipw.fit(con, "studies", treatment="z", covariates=covariates, **options)
+        return [fit.query(estimand.lower(), outcome="y").order("study").df() for estimand in estimands]
 
 
 def judged(rows: pd.DataFrame, truth: float | np.ndarray, **labels: str) -> pd.DataFrame:
     covers = (rows.ci_low <= truth) & (truth <= rows.ci_high)
-    return pd.DataFrame({"covers": covers, "ok": rows.status == "ok", "error": rows.estimate - truth, **labels})
+    figures = {"covers": covers, "ok": rows.status == "ok", "error": rows.estimate - truth}
+    return rows[["study", "reasons", "std_error", "bias"]].assign(**figures, **labels)
 
 
 def run(designs: dict[str, Any], name: str, arguments: argparse.Namespace) -> pd.DataFrame:
-    frame, *truths = designs["make"](name, seed=arguments.seed, studies=arguments.studies)
+    studies = max(round(arguments.share * designs["AUDIT"][name][2]), 1)
+    frame, *truths = designs["make"](name, seed=arguments.seed, studies=studies)
     found = {"default": effects(frame, ESTIMANDS)}
     found["auto"] = [effects(frame, [estimand], method="auto", estimand=estimand)[0] for estimand in ESTIMANDS]
     if arguments.remedies:
+        found["no outcome named"] = effects(frame, ["ATT"], outcome=None)
         found["entropy"] = effects(frame, ["ATT"], method="entropy", estimand="ATT")
         found["splines"] = effects(frame, ["ATT"], splines=True)
         found["cap"] = effects(frame, ["ATT"], cap=0.99)
+        if np.isclose(*truths, rtol=1e-9):  # these change the population, so the effect must be the same for all
+            found["trim"] = effects(frame, ["ATT"], trim=(0.05, 0.95))
+            found["ATO"] = effects(frame, ["ATO"])
     return pd.concat(
         judged(rows, truth, design=name, method=method, estimand=estimand)
         for method, results in found.items()
@@ -77,6 +84,14 @@ def report(results: pd.DataFrame, correct: list[str]) -> None:
         "`ok` and misses, worst",
     ]
     table(["Estimand", "Method", *figures], summary)
+
+    att = results[results.estimand == "ATT"]
+    flagged = att[(att.method == "default") & ~att.ok][["design", "study"]]
+    followed = att[~att.method.isin(["default", "no outcome named"])].merge(flagged).groupby("method", sort=False)
+    table(
+        ["After an ATT that is not `ok`", "Studies", "Now `ok`", "Covers if `ok`", "`ok` and misses"],
+        ([name, len(part), part.ok.mean(), part.covers[part.ok].mean(), part.wrong.mean()] for name, part in followed),
+    )
 
     for estimand in ESTIMANDS:
         rows = []
@@ -109,10 +124,10 @@ def acic(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=11)
-    parser.add_argument("--studies", type=int, help="in each design")
+    parser.add_argument("--share", type=float, default=1, help="of each design's usual number of studies")
     parser.add_argument("--only", default="", help="designs with this in their name")
     parser.add_argument("--designs", default=Path(__file__).with_name("designs.py"))
-    parser.add_argument("--remedies", action="store_true", help="also entropy balancing, splines and cap")
+    parser.add_argument("--remedies", action="store_true", help="also what messages advise, cap, and no outcome named")
     parser.add_argument("--acic", type=Path, help="only causallib's folder datasets/data/acic_challenge_2016")
     arguments = parser.parse_args()
     if arguments.acic:

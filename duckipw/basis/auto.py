@@ -5,14 +5,17 @@ A row's prediction in its own arm is made without its unit, which gives the vari
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
+from duckipw import limits
 from duckipw.basis.basis import choose_basis
 from duckipw.basis.entropy import Balancer
 from duckipw.basis.matrix import Matrix
 from duckipw.basis.ridge import ridge
 from duckipw.basis.study import Study, solve
+from duckipw.basis.treatment import Scores, cliff
 
 TOLERANCE = 20.0  # the ridge on a curve's imbalance, in variances of the imbalance that chance alone would leave
 RIDGES = np.array([1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1, 10])  # for each row, on standardised curves
@@ -20,6 +23,7 @@ PROVEN_RIDGE = 0.1  # as a share of the other curves'
 LEVEL_UNITS = 2.0  # a level's weight is shrunk as if by this many units, so that a rare one needs no counterpart
 LIKELY_EFFECT = 3.0  # of a term over its whole span, in standard deviations of the outcome: a weak prior
 FOLDS = 31  # of clusters
+OUT_OF_REACH = 10.0  # the logarithm of a weight, beyond that of a row which stands for the whole group
 
 
 class Auto:
@@ -28,7 +32,6 @@ class Auto:
     def __init__(
         self,
         study: Study,
-        codes: np.ndarray,
         levels: np.ndarray,
         units: np.ndarray,
         target: Sequence[int],
@@ -40,8 +43,9 @@ class Auto:
         study, self._origins, self._scales = study.rescaled()
         self.basis, self.target, self.counts = choose_basis(study, levels), list(target), counts
         self._sampled, self._rows_per_unit = study.in_arm.sum(axis=1), study.rows_per_unit
-        terms = self.basis.matrix(study.x, codes)
+        terms = self.basis.matrix(study.x, study.codes)
         self.balancers = self._balance(study, terms)
+        self._edges = self._find_edges(study, terms)
 
         # By outcome and arm. An allowance is the variance of the mean prediction at the imbalance that remains.
         self._folds = 0 if study.cluster is None else FOLDS
@@ -80,6 +84,21 @@ class Auto:
                 balancer.add(own, weight, target)
                 balancer.advance()
         return balancers
+
+    def _find_edges(self, study: Study, terms: Matrix) -> dict[int, tuple[np.ndarray, float]]:
+        """For an arm that some rows cannot be in: a logistic score's coefficients, and where those rows begin."""
+        edges: dict[int, tuple[np.ndarray, float]] = {}
+        exact = self.basis.exact[: len(terms.dense)]
+        is_rule = np.array([False, *(curve.kind == "rule" for curve in self.basis.curves)])
+        # Rules would blur a cliff in the lines.
+        for arm, used in product(self.balancers, [exact, exact & ~is_rule][: 1 + is_rule.any()]):
+            scores, coefficients = Scores.logistic(study, arm, terms.dense[used]), np.zeros(len(used))
+            coefficients[used] = scores.coefficients
+            index = coefficients @ terms.dense
+            ruled_out = (scores.p < limits.MIN_EXPECTED_COUNTERPARTS / len(study)).mean()
+            if cliff(study, arm, index, scores.p) or ruled_out > limits.MAX_SHARE_WITHOUT_COUNTERPART:
+                edges.setdefault(arm, (coefficients, index[study.in_arm[arm]].min()))
+        return edges
 
     def _regress(
         self, study: Study, terms: Matrix, rows: np.ndarray, units: np.ndarray, k: int, arm: int
@@ -139,4 +158,11 @@ class Auto:
             left_out = np.where(self._units[places] == units, self._left_out[:, places], np.nan)[:, None]
             is_own = (arms == np.arange(len(self.counts))[:, None]) & ~np.isnan(left_out)
             predictions = np.where(is_own, left_out, terms.predict(self._coefficients[:, :, 0]))
-        return terms.predict(tilts), self._origins[:, None] + self._scales[:, None] * predictions
+        # Nothing holds an arm's tilt at the other arms' rows, where it weights nobody and yet would pass for a score.
+        # So a plainer model decides which of those have no counterpart.
+        logs, reach = terms.predict(tilts), np.log(self.counts.sum())
+        is_other = arms != np.arange(len(self.counts))[:, None]
+        logs = np.where(is_other, logs.clip(-reach, reach), logs)
+        for arm, (coefficients, edge) in self._edges.items():
+            logs[arm, is_other[arm] & (coefficients @ terms.dense < edge)] = reach + OUT_OF_REACH
+        return logs, self._origins[:, None] + self._scales[:, None] * predictions

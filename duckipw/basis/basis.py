@@ -36,7 +36,7 @@ class Basis:
     spans: np.ndarray  # from its lowest value to its highest
 
     def matrix(self, x: np.ndarray, codes: np.ndarray) -> Matrix:
-        values = evaluate(self.curves, _with_logarithms(x, self.logarithms))
+        values = evaluate(self.curves, _with_logarithms(x, self.logarithms), codes)
         values -= self.centres[:, None]
         values /= self.scales[:, None]
         dense = np.vstack([np.ones(x.shape[1]), values])
@@ -61,14 +61,14 @@ def choose_basis(study: Study, levels: np.ndarray) -> Basis:
     plain = lines + apart + tails
     study = replace(study, x=np.vstack([x, evaluate(plain, x)]), first_linear=len(x))
     scores = [Scores.logistic(study, arm, study.linear) for arm in range(1, len(study.in_arm))]
-    expansion = expand(study, shapes, scores)
+    expansion = expand(study, shapes, scores, lean=False)
     problems = list(regressions(study, np.vstack([study.linear, expansion.values])))
     proven = {*plain, *(expansion.curves[j] for j in choose_curves(study, expansion, problems, MAX_PROVEN))}
     curves = list(dict.fromkeys(plain + expansion.curves))
     exact = {*lines, *apart, *(curve for curve in curves if curve.kind == "rule")}
     flags = {*apart, *(shape.line() for shape in shapes if shape.is_flag)}
 
-    values = evaluate(curves, x)
+    values = evaluate(curves, x, study.codes)
     centres = values.mean(axis=1)
     values -= centres[:, None]
     scales = spreads(values)

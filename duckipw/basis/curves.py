@@ -30,17 +30,27 @@ class Ramp(NamedTuple):
         return scaled.clip(self.floor, 1.0, out=scaled)
 
 
+class ByLevel(NamedTuple):
+    """A factor that depends on the level of a large category."""
+
+    category: int
+    values: tuple[float, ...]  # by the level's place among all terms
+
+
 class Curve(NamedTuple):
     kind: str  # line, curve, extreme (values set apart from the rest), product or rule
     ramps: tuple[Ramp, ...]
+    by_level: ByLevel | None = None
 
 
-def evaluate(curves: Sequence[Curve], x: np.ndarray) -> np.ndarray:
+def evaluate(curves: Sequence[Curve], x: np.ndarray, codes: Sequence[np.ndarray] | np.ndarray = ()) -> np.ndarray:
     """(curves, rows)."""
     values = np.empty((len(curves), x.shape[1]))
-    shared = {ramp: ramp.at(x) for ramp in {r for _, ramps in curves if len(ramps) > 1 for r in ramps}}
-    for into, (_, (first, *others)) in zip(values, curves, strict=True):
-        into[:] = shared[first] if others else first.at(x)
-        for ramp in others:
+    shared = {ramp: ramp.at(x) for ramp in {r for curve in curves if len(curve.ramps) > 1 for r in curve.ramps}}
+    for into, (_, ramps, by_level) in zip(values, curves, strict=True):
+        into[:] = shared[ramps[0]] if len(ramps) > 1 else ramps[0].at(x) if ramps else 1
+        for ramp in ramps[1:]:
             into *= shared[ramp]
+        if by_level:
+            into *= np.take(by_level.values, codes[by_level.category])
     return values

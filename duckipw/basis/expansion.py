@@ -1,17 +1,20 @@
 """The terms that a model of straight lines may have missed: curves, products and targeting rules."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations
 
 import numpy as np
 
+from duckipw.basis import screens
 from duckipw.basis.curves import Curve, evaluate
 from duckipw.basis.rules import find_rules
 from duckipw.basis.shapes import Shape
 from duckipw.basis.study import Study, solve, spreads
 from duckipw.basis.treatment import Scores
 
+SCREENED_COLUMNS = 60
 CURVED_COLUMNS = 16
 PAIRS = 45
 TRIPLED_COLUMNS = 5
@@ -20,8 +23,10 @@ STEPPED_COLUMNS = 4
 SQUARED_COLUMNS = 3
 BENT_FROM_ROWS = 500
 RULE_COLUMNS = 8
-RULES_FROM_ERRORS = 3.0  # a rule shows in the curves and products around it, so without such a sign none is sought
+RULES_FROM_P_VALUE = 0.1  # a rule shows in the curves and products around it, so without such a sign none is sought
 SCREENED_OUTCOMES = 8
+# A lean expansion has the most promising curves and products, and of the others those with so many standard errors.
+LEAN_COLUMNS, LEAN_PAIRS, LEAN_ERRORS = 4, 10, 2.5
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,10 @@ class Expansion:
     centres: np.ndarray
     spreads: np.ndarray
     errors: np.ndarray  # each curve's score test against the treatment, in standard errors
+    p_value: float  # of the largest, times the number of curves considered
 
 
-def expand(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores]) -> Expansion:
+def expand(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores], lean: bool) -> Expansion:
     """`arms` holds the scores of each arm but the control."""
     factors = [shape.factor() for shape in shapes]
     centred = np.array([factor.at(study.x) for factor in factors]).reshape(-1, len(study))
@@ -46,11 +52,13 @@ def expand(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores]) -> Exp
     ranked = np.argsort(-(alone[0] + alone[1] + (paired[0] + paired[1]).max(axis=1, initial=0)), kind="stable")
 
     curved = [shapes[j] for j in ranked if not shapes[j].is_flag]
-    curves = [curve for shape in curved[:CURVED_COLUMNS] for curve in shape.curves() + shape.extremes()]
-    curves += [shape.line() for shape in curved if shape.has_outliers]
+    curves, passed_over = _curves(study, curved, treatments, outcomes[:SCREENED_OUTCOMES], lean)
     first, second = np.triu_indices(len(shapes), 1)
     promise = (paired[0] + paired[1] + np.sqrt(np.minimum.outer(alone[0], alone[0])))[first, second]
     products: list[tuple[int, ...]] = [(first[k], second[k]) for k in np.argsort(-promise, kind="stable")[:PAIRS]]
+    if lean:
+        faint = [pair for pair in products[LEAN_PAIRS:] if max(paired[0][pair], paired[1][pair]) < LEAN_ERRORS]
+        products, passed_over = [pair for pair in products if pair not in faint], passed_over + len(faint)
     if len(study) >= TRIPLES_FROM_ROWS:
         products += combinations(sorted(ranked[:TRIPLED_COLUMNS]), 3)
     if len(study) >= BENT_FROM_ROWS:
@@ -64,17 +72,50 @@ def expand(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores]) -> Exp
     errors = tests.max(axis=0)
 
     # Where the treatment is given to whole clusters, a tree would learn the clusters; the test allows for them.
-    if errors.max(initial=0) > RULES_FROM_ERRORS:
+    rules: dict[Curve, float] = {}
+    if _p_value(errors, passed_over) < RULES_FROM_P_VALUE:
         telling = np.argsort(-(alone[1] + paired[1].max(axis=1)), kind="stable")
         columns = [ramp.column for ramp in curves[errors.argmax()].ramps] + [shapes[j].column for j in telling]
         rules = find_rules(arms[tests.max(axis=1).argmax()], list(dict.fromkeys(columns))[:RULE_COLUMNS])
-        curves += rules
-        values, errors = np.vstack([values, evaluate(list(rules), study.x)]), np.append(errors, list(rules.values()))
+    more, partners = rules, [factors[j] for j in ranked[:CURVED_COLUMNS]]
+    for treatment in treatments:
+        more |= screens.level_products(study, partners, treatment, outcomes[:SCREENED_OUTCOMES])
+    if more:
+        curves, errors = curves + list(more), np.append(errors, list(more.values()))
+        values = np.vstack([values, evaluate(list(more), study.x, study.codes)])
     centres = values.mean(axis=1)
     values -= centres[:, None]
     scales = spreads(values)
     values /= scales[:, None]
-    return Expansion(curves, values, centres, scales, errors)
+    return Expansion(curves, values, centres, scales, errors, _p_value(errors, passed_over))
+
+
+def _curves(
+    study: Study, shapes: Sequence[Shape], treatments: np.ndarray, outcomes: np.ndarray, lean: bool
+) -> tuple[list[Curve], int]:
+    """In one covariate each, and how many more were passed over. The most promising shapes come first."""
+    residuals = np.vstack([treatments, outcomes])
+    residuals /= spreads(residuals)[:, None]
+    curves, passed_over, room = [shape.line() for shape in shapes if shape.has_outliers], 0, CURVED_COLUMNS
+    for place, shape in enumerate(shapes[:SCREENED_COLUMNS]):
+        found = screens.waves(shape, study.x, residuals)
+        has_tail = shape.is_skewed or shape.has_outliers  # which ranks do not show
+        is_sure = place < (LEAN_COLUMNS if lean else CURVED_COLUMNS) or (has_tail and place < CURVED_COLUMNS)
+        if is_sure or found[:, : screens.SLOW_WAVES + 1].max() > (LEAN_ERRORS if room > 0 else screens.SURE):
+            curves, room = curves + shape.curves() + shape.extremes(), room - 1
+        else:
+            passed_over += len(shape.curves())
+        quick = np.split(found[:, screens.SLOW_WAVES :] / np.sqrt(study.rows_per_unit), [len(treatments)])
+        if (
+            len(study) >= BENT_FROM_ROWS
+            and screens.may_confound(*(side.max(axis=0, initial=0) for side in quick)).any()
+        ):
+            curves += shape.bumps()
+    return curves, passed_over
+
+
+def _p_value(errors: np.ndarray, passed_over: int) -> float:
+    return math.erfc(errors.max(initial=0) / math.sqrt(2)) * max(len(errors) + passed_over, 1)
 
 
 def _within_arms(study: Study) -> np.ndarray:

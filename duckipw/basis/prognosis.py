@@ -4,17 +4,16 @@ The score is a regression of the outcome on the terms and on a few curves. Whate
 it is bias. For an outcome that the fit has not seen there is a test of the propensity model instead.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from duckipw.basis.curves import Curve
+from duckipw.basis.curves import Curve, Ramp
 from duckipw.basis.expansion import expand
 from duckipw.basis.shapes import Shape
 from duckipw.basis.stepwise import RIDGE_UNITS, choose_curves, regressions
 from duckipw.basis.study import Study, solve
-from duckipw.basis.treatment import Scores
+from duckipw.basis.treatment import Scores, cliff
 
 MAX_CURVES = 16  # each costs a scan as much as a covariate does
 MAX_CURVES_OF_MANY_OUTCOMES = 40
@@ -30,14 +29,17 @@ class Prognosis:
 
 
 def prognosis(study: Study, p: np.ndarray) -> Prognosis:
-    """`p` holds each arm's probability in the whole group."""
+    """`p` holds each arm's probability in the whole group. The curves read those as further columns, after x."""
     study, _, units = study.rescaled()
     inverse = 1 / np.maximum(p[study.arm, np.arange(len(study))], 1e-30)
-    p = p * (np.bincount(study.arm) / np.bincount(study.arm, study.weight))[:, None]  # as they are in the sample
+    fitted, p = (
+        p,
+        p * (np.bincount(study.arm) / np.bincount(study.arm, study.weight))[:, None],
+    )  # as they are in the sample
     p /= p.sum(axis=0)
     arms, linear = len(study.in_arm), len(study.linear)
     shapes = [Shape.of(j, study.x[j]) for j in study.varying.tolist()]
-    expansion = expand(study, shapes, [Scores(study, arm, study.linear, p[arm]) for arm in range(1, arms)])
+    expansion = expand(study, shapes, [Scores(study, arm, study.linear, p[arm]) for arm in range(1, arms)], lean=True)
     problems = list(regressions(study, np.vstack([study.linear, expansion.values])))
     most = min(MAX_CURVES + 4 * (len(study.outcomes) - 1), MAX_CURVES_OF_MANY_OUTCOMES)
     chosen = choose_curves(study, expansion, problems, most)
@@ -45,7 +47,11 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
     used = [*range(linear), *(linear + j for j in chosen)]
     places = [*study.varying, *range(len(study.x), len(study.x) + len(chosen))]
     scales = np.append(study.x[study.varying].std(axis=1), expansion.spreads[chosen])
-    slopes = np.zeros((len(study.outcomes), arms, len(study.x) + len(chosen)))
+    # These rules have no slope. They are there for the check that an arm has rows which meet each rule.
+    ends = {len(study.x) + arm: cliff(study, arm, fitted[arm], p[arm]) for arm in range(arms)}
+    kept = [expansion.curves[j] for j in chosen]
+    kept += [Curve("rule", (Ramp.between(column, *end),)) for column, end in ends.items() if end]
+    slopes = np.zeros((len(study.outcomes), arms, len(study.x) + len(kept)))
     residuals = np.zeros(study.outcomes.shape)
     for problem in problems:
         terms = problem.terms[used]
@@ -70,5 +76,4 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
         noise[:, arm, k] = np.sqrt((study.by_unit(residuals * w) ** 2).sum(axis=1) / squares)
     errors, curves = expansion.errors, expansion.curves
     missed = curves[errors.argmax()] if curves else None
-    p_value = math.erfc(errors.max(initial=0) / math.sqrt(2)) * len(curves)
-    return Prognosis([curves[j] for j in chosen], slopes * units[..., None], noise * units[..., None], missed, p_value)
+    return Prognosis(kept, slopes * units[..., None], noise * units[..., None], missed, expansion.p_value)

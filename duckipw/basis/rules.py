@@ -35,20 +35,20 @@ def find_rules(scores: Scores, columns: Sequence[int]) -> dict[Curve, float]:
 
 class _Tree:
     def __init__(self, x: np.ndarray, treated: np.ndarray, columns: Sequence[int]) -> None:
-        self.x, self.treated = x, treated
-        self.orders = {column: x[column].argsort() for column in columns}
+        self.x, self.columns, self.orders = x, list(columns), x[list(columns)].argsort(axis=1)
+        self.values, self.treated = np.sort(x[self.columns]), treated[self.orders]
         self.least = max(MIN_ROWS, int(MIN_SHARE * len(treated)))
 
     def grow(self) -> list[Node]:
         """Every node but the root. The leaf that gains most is split first."""
         nodes: list[Node] = []
-        leaves: dict[Node, tuple[float, Node]] = {(): self._split((), list(self.orders))}
+        leaves: dict[Node, tuple[float, Node]] = {(): self._split((), self.columns)}
         while leaves and len(nodes) < 2 * SPLITS:
             parent = max(leaves, key=lambda leaf: leaves[leaf][0])
             for side in leaves.pop(parent)[1]:
                 nodes.append(child := (*parent, side))
                 if len(child) < MAX_RAMPS:
-                    leaves[child] = self._split(child, list(self.orders))
+                    leaves[child] = self._split(child, self.columns)
         return nodes
 
     def sharpened(self, node: Node) -> Node:
@@ -62,17 +62,21 @@ class _Tree:
 
     def _split(self, node: Node, columns: Sequence[int]) -> tuple[float, tuple[Ramp, ...]]:
         """The fall in squared error from the best cut, and its lower and upper side, if there is one."""
-        inside = np.ones(len(self.treated), bool)
+        inside = np.ones(self.x.shape[1], bool)
         for ramp in node:
             inside &= ramp.at(self.x) > 0.5
-        rows, best = int(inside.sum()), (0.0, tuple[Ramp, ...]())
-        below = np.arange(self.least, rows - self.least + 1)
-        for column in columns if len(below) else ():
-            order = self.orders[column][inside[self.orders[column]]]
-            values, treated = self.x[column][order], self.treated[order].cumsum()
-            excess = treated[below - 1] - below * (treated[-1] / rows)
-            gains = excess**2 * rows / (below * (rows - below)) * (values[below] > values[below - 1])
-            if gains.max() > best[0]:
-                low, high = values[below[gains.argmax()] - 1 :][:2]
-                best = float(gains.max()), (Ramp.between(column, high, low), Ramp.between(column, low, high))
-        return best
+        rows, least = int(inside.sum()), self.least
+        if rows < 2 * least:
+            return 0.0, ()
+        places = slice(None) if columns == self.columns else [self.columns.index(column) for column in columns]
+        kept = np.flatnonzero(inside.take(self.orders[places]))
+        values, treated = (table[places].take(kept).reshape(-1, rows) for table in (self.values, self.treated))
+        below, treated = np.arange(least, rows - least + 1.0), treated.cumsum(axis=1, dtype=np.int32)
+        gains = treated[:, least - 1 : rows - least] - below * (treated[0, -1] / rows)
+        gains *= gains * (rows / (below * (rows - below)))
+        gains *= values[:, least : rows - least + 1] > values[:, least - 1 : rows - least]
+        best, cut = np.unravel_index(gains.argmax(), gains.shape)
+        if not gains[best, cut]:
+            return 0.0, ()
+        low, high = values[best, cut + least - 1 :][:2]
+        return float(gains[best, cut]), (Ramp.between(columns[best], high, low), Ramp.between(columns[best], low, high))

@@ -9,6 +9,7 @@ from duckipw.basis.curves import Curve, Ramp
 
 # From this many rows, the quantiles at which a curve may bend.
 KNOTS = {4_000: (0.005, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.995), 500: (0.03, 0.2, 0.5, 0.8, 0.97), 0: (0.5,)}
+BUMPS = {4_000: 24, 0: 14}  # from this many rows
 FAR = 3  # a gap this many times as wide as the values before it sets those after it apart
 HEAPED_SHARE = 0.01  # of the rows, at the lowest or highest value
 SKEW = 3  # how many times as long as the lower tail the upper must be
@@ -95,6 +96,13 @@ class Shape:
         hinges = [(Ramp.between(self.column, knot, end),) for knot, end in ends.items() if low < knot < high]
         square = Ramp(self.column, self.factor().start, float(high - low), -1.0)
         return [Curve("curve", ramps) for ramps in [(square, square), *hinges]]
+
+    def bumps(self) -> list[Curve]:
+        """A linear spline with many knots, whose pieces each rise and fall again, for what goes up and down."""
+        count = next(count for rows, count in BUMPS.items() if len(self.bulk) >= rows)
+        knots = sorted({*self._quantiles(*np.arange(count) / count), float(self.bulk[-1])})
+        sides = zip(knots, knots[1:], knots[2:], strict=False)
+        return [Curve("curve", tuple(Ramp.between(self.column, end, top) for end in (a, b))) for a, top, b in sides]
 
     def _quantiles(self, *shares: float) -> list[float]:
         return [float(self.bulk[int(share * len(self.bulk))]) for share in shares]

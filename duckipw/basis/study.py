@@ -1,6 +1,6 @@
 """One group's rows in memory: all of a small group, or a sample of a large one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,8 @@ class Study:
     weight: np.ndarray  # the sampling weight, over the chance of being in the sample
     cluster: np.ndarray | None = None  # numbered from 0
     first_linear: int = 0  # the rows of x before this one enter only through curves
+    codes: np.ndarray = field(default_factory=lambda: np.empty((0, 0), int))  # (large categories, rows)
+    terms: int = 0  # a code is the place of its level among so many
 
     def __len__(self) -> int:
         return len(self.arm)

@@ -13,14 +13,18 @@ from duckipw.spec.design import MISSING, Term
 class Words:
     terms: Sequence[Term]  # one for each column of x
     logarithms: Sequence[Logarithm] = ()  # the columns after those
+    categories: Sequence[str] = ()  # the large ones
 
     def cause(self, curve: Curve) -> str:
         """What a message names. The pieces of one curve or product share it."""
         if curve.kind == "rule":
             return "the rule " + " and ".join(map(self._comparison, _tightest(curve.ramps)))
-        *others, last = dict.fromkeys(self.terms[j].covariate for j in sorted(map(self._column, curve.ramps)))
+        names = [self.terms[j].covariate for j in sorted(map(self._column, curve.ramps))]
+        *others, last = dict.fromkeys(names + ([self.categories[curve.by_level.category]] if curve.by_level else []))
         if others:
             return f"the product of {', '.join(others)} and {last}"
+        if curve.kind == "product":  # of a category's levels
+            return last
         if curve.kind == "extreme":
             return f"the {'highest' if curve.ramps[0].width > 0 else 'lowest'} values of {last}"
         if curve.kind == "line":

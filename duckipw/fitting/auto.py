@@ -27,7 +27,7 @@ def fit_auto(stream: Stream, counts: np.ndarray, groups: Sequence[int], progress
     model, rates = stream.model, studies.keep_rates(stream, counts)
     allowances = np.zeros((model.groups, len(model.roles.outcomes), model.method.arms))
     additions: list[tuple[int, str, str]] = []
-    words = partial(Words, [model.design.terms[j] for j in studies.term_places(model.design)])
+    words = partial(studies.words_of, model.design)
     held = (counts * rates).sum(axis=1) * (1 + len(model.roles.outcomes))
     turns = np.maximum(held, HELD_VALUES / HELD_GROUPS)[list(groups)].cumsum() // HELD_VALUES
     with threadpool_limits(1, "blas"):  # its threads would fight the engine's
@@ -63,7 +63,7 @@ class _Groups:
                 is_whole = rates[rows.group].min() == 1
                 levels = np.unique(rows.codes) if is_whole else np.arange(design.dense, len(design.terms))
                 study = studies.study_of(rows, design)
-                yield rows.group, Auto(study, rows.codes, levels, _units(rows), _target(model), counts[rows.group])
+                yield rows.group, Auto(study, levels, _units(rows), _target(model), counts[rows.group])
 
         sample = self.stream.select(self.groups, rates, self.stream.has_weight, **extra)
         self.fitted = dict(self.stream.engine.map_batches(sample, fit, by_group=len(self.groups) > 1))

@@ -11,13 +11,12 @@ from threadpoolctl import threadpool_limits
 from duckipw import limits
 from duckipw.basis.curves import MAX_RAMPS, Ramp
 from duckipw.basis.prognosis import Prognosis, prognosis
-from duckipw.basis.words import Words
 from duckipw.engines.base import Engine, Texts
 from duckipw.fitting import studies
 from duckipw.fitting.rows import Reader, joined
 from duckipw.fitting.stream import Stream
 from duckipw.quoting import literal
-from duckipw.spec.design import Design
+from duckipw.spec.design import Design, Term
 from duckipw.spec.model import Model
 
 ALL_GROUPS = -1
@@ -38,7 +37,7 @@ def save_prognoses(engine: Engine, model: Model) -> Model:
     found = dict(sorted(found.items()))
     slots = max((len(each.curves) for each in found.values()), default=0)
     _save_slopes(stream, found, slots)
-    _save_causes(engine, model.design, found)
+    _save_causes(engine, model, found)
     return replace(model, curves=_curves_sql(engine, model, found, slots))
 
 
@@ -82,10 +81,11 @@ def _save_slopes(stream: Stream, found: Mapping[int, Prognosis], slots: int) -> 
     )
 
 
-def _save_causes(engine: Engine, design: Design, found: Mapping[int, Prognosis]) -> None:
+def _save_causes(engine: Engine, model: Model, found: Mapping[int, Prognosis]) -> None:
     """What a message calls each term and curve, and the one that a group's propensity model misses, if any."""
-    places = studies.term_places(design)
-    words, listed = Words([design.terms[j] for j in places]), list[tuple[int, int, str, str]]()
+    design, places, words = model.design, studies.term_places(model.design), studies.words_of(model.design)
+    chances = [Term(f"P({model.request.treatment} = {label})") for label in model.arms.labels]
+    words, listed = replace(words, terms=[*words.terms, *chances]), list[tuple[int, int, str, str]]()
     for group, each in found.items():
         causes = list(map(words.cause, each.curves))
         for j in places:  # a covariate's line is part of its curve
@@ -106,6 +106,7 @@ def _save_causes(engine: Engine, design: Design, found: Mapping[int, Prognosis])
 def _curves_sql(engine: Engine, model: Model, found: Mapping[int, Prognosis], slots: int) -> tuple[str, ...]:
     """As SQL over `units`. One model's ramps are constants; with groups, they come from the side table ramps."""
     terms = [_term_sql(model.design, j) for j in studies.term_places(model.design)]
+    terms += [f"fitted_{arm}" for arm in range(model.method.arms)]
     ramps = np.tile(np.array(ALWAYS_ONE), (model.groups, slots, MAX_RAMPS, 1))
     for group, each in found.items():
         for k, curve in enumerate(each.curves):
@@ -114,7 +115,7 @@ def _curves_sql(engine: Engine, model: Model, found: Mapping[int, Prognosis], sl
 
     def parameter(name: str, values: np.ndarray) -> str:
         if (values == values[0]).all():
-            return literal(values[0].item())
+            return literal(values[0].tolist())
         columns[name] = values
         return name
 
@@ -127,8 +128,24 @@ def _curves_sql(engine: Engine, model: Model, found: Mapping[int, Prognosis], sl
         x = f"CASE {pick} {cases} END" if len(used) > 1 else terms[used[0]]
         return f"least(greatest(({x} - {start}) / {width}, {floor}), 1)"
 
+    def by_level(k: int) -> list[str]:
+        own = {group: curve.by_level for group, each in found.items() for curve in each.curves[k : k + 1]}
+        if not any(own.values()):
+            return []
+        design = model.design
+        large = {
+            f"level_{c}": category for c, category in enumerate(design.categories) if category.first >= design.dense
+        }
+        values = np.zeros((model.groups, len(design.terms)))
+        values[:, next(iter(large.values())).terms] = 1
+        for group, levels in own.items():
+            values[group] = levels.values if levels else values[group]
+        listed = parameter(f"levels_{k}", values)
+        return ["(" + " + ".join(f"list_extract({listed}, {level} + 1)" for level in large) + ")"]
+
     sql = tuple(
-        " * ".join(factor(k, f) for f in range(MAX_RAMPS) if (ramps[:, k, f] != ALWAYS_ONE).any()) for k in range(slots)
+        " * ".join([factor(k, f) for f in range(MAX_RAMPS) if (ramps[:, k, f] != ALWAYS_ONE).any()] + by_level(k))
+        for k in range(slots)
     )
     if model.roles.by and slots:
         engine.save_columns("ramps", columns)

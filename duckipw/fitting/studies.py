@@ -1,8 +1,12 @@
 """Rows in memory, for the models on an expanded basis: all of a small group, or a sample of a large one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from duckipw.basis.shapes import Logarithm
 from duckipw.basis.study import Study
+from duckipw.basis.words import Words
 from duckipw.fitting.rows import Rows
 from duckipw.fitting.stream import Stream
 from duckipw.spec.columns import nan_as_null
@@ -54,4 +58,10 @@ def study_of(rows: Rows, design: Design) -> Study:
     outcomes = np.reshape([y for name, y in columns.items() if name.startswith("outcome_")], (-1, len(rows)))
     outcomes[np.isinf(outcomes)] = np.nan  # a call refuses such an outcome
     cluster = np.unique(columns["cluster"], return_inverse=True)[1] if "cluster" in columns else None
-    return Study(rows.dense[term_places(design)], columns["arm"].astype(np.intp), outcomes, columns["weight"], cluster)
+    x, arm = rows.dense[term_places(design)], columns["arm"].astype(np.intp)
+    return Study(x, arm, outcomes, columns["weight"], cluster, codes=rows.codes, terms=len(design.terms))
+
+
+def words_of(design: Design, logarithms: Sequence[Logarithm] = ()) -> Words:
+    large = [design.terms[category.first].covariate for category in design.categories if category.first >= design.dense]
+    return Words([design.terms[j] for j in term_places(design)], logarithms, large)

@@ -1,8 +1,9 @@
--- Student's t by Wallace's (1959) formula, on Satterthwaite's degrees of freedom: clusters are often few or uneven.
+-- Student's t by Wallace's (1959) formula, on Satterthwaite's degrees of freedom: clusters are often few or uneven,
+-- and so are the rows that carry the result of method='auto'.
 
--- The column z, an interval's multiplier, and with clusters the column freedom.
+-- The column z, an interval's multiplier, and in those cases the column freedom.
 {% macro multiplier() -%}
-{% if clustered -%}
+{% if clustered or auto -%}
 least(greatest(2 * carrying_units, 2), 1e6) AS freedom,
     sqrt(freedom * (exp(pow(normal_z * (8 * freedom + 3) / (8 * freedom + 1), 2) / freedom) - 1)) AS z
 {%- else -%}
@@ -12,5 +13,5 @@ normal_z AS z
 
 -- The normal deviate with the same tail as t.
 {% macro as_normal(t) -%}
-{{ "sqrt(freedom * ln(1 + " ~ t ~ " * " ~ t ~ " / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)" if clustered else t }}
+{{ "sqrt(freedom * ln(1 + " ~ t ~ " * " ~ t ~ " / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)" if clustered or auto else t }}
 {%- endmacro %}
