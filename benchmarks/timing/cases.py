@@ -154,7 +154,45 @@ def cases(scale: float, tv: Path | None) -> dict[str, Case]:
             Imports.OURS, {"estimate": 4, "std_error": 1}, on_request=True,
         ),
     }  # fmt: skip
+    found |= beyond_means(medium, large)
     return {name: case for name, case in found.items() if tv or name != "tv"}
+
+
+def beyond_means(medium: Data, large: Data) -> dict[str, Case]:
+    """A case against a library runs on request, since that library must be installed."""
+
+    def case(work: str, data: Data, ours: str, peer: str, target: Target, given: Any, **tolerances: float) -> Case:
+        sides = Side(f"ours.{ours}", data, given), Side(f"beyond_means.{peer}", data, given)
+        title = f"Fit and {work}, {size(data)}, against {peer.partition('_')[0]}"
+        return Case(title, *sides, target, tolerances=tolerances, on_request=not peer.startswith("numpy"))
+
+    times, shares = {"times": [30.0 * k for k in range(1, 13)]}, {"quantiles": [0.1, 0.25, 0.5, 0.75, 0.9]}
+    found = {
+        f"survival-{name}-{peer}": case(
+            f"curves at 12 times, durations in {name}",
+            replace(large, time_step=step),
+            "curves",
+            peer,
+            Target(2, 2),
+            times,
+        )
+        for name, step in (("days", 1), ("seconds", 1 / 86_400))
+        for peer in ("lifelines", "survival")
+    }
+    trial = replace(medium, trial_share=0.1)
+    return found | {
+        "quantiles-numpy": case("5 quantiles", medium, "quantile_effects", "numpy_quantiles", Target(1), shares),
+        "quantiles-statspai": case(
+            "5 quantiles", medium, "quantile_effects", "statspai_quantiles", TWICE, shares, estimate=1, std_error=0.7
+        ),
+        "quantiles-10m": case("5 quantiles", large, "quantile_effects", "numpy_quantiles", Target(1, 2), shares),
+        "trial-numpy": case("`in_trial`", trial, "transport", "numpy_transport", Target(1), {}),
+        "trial-zepid": case("`in_trial`", trial, "transport", "zepid_transport", TWICE, {}, difference=0.05),
+        "trial-statspai": case("`in_trial`", trial, "transport", "statspai_transport", TWICE, {}, difference=0.05),
+        "trial-10m": case(
+            "`in_trial`", replace(large, trial_share=0.1), "transport", "numpy_transport", Target(1, 2), {}
+        ),
+    }
 
 
 def startup(work: str, data: Data, *arguments: str) -> Case:

@@ -62,6 +62,13 @@ def _chunk(data: Data, ids: np.ndarray) -> pa.Table:
     group = ids * data.groups // data.rows
     utilities = [np.zeros(n), *(data.log_odds + 0.3 * np.sin(group) + pull / a for a in range(1, data.arms))]
     arm = np.argmax(utilities + rng.gumbel(size=(data.arms, n)), axis=0)
+    if data.trial_share:
+        columns["tested"] = rng.logistic(size=n) < np.log(data.trial_share / (1 - data.trial_share)) + pull
+        arm = rng.integers(2, size=n)
+    if data.time_step:
+        lasts, watched = rng.exponential(300 * np.exp(0.3 * arm - pull / 2)), rng.uniform(30, 730, n)
+        columns["days"] = np.ceil(np.minimum(lasts, watched) / data.time_step) * data.time_step
+        columns["churned"] = lasts <= watched
     for name in data.outcome_names:
         columns[name] = np.round(baseline + EFFECT * arm + 4 * rng.standard_normal(n), 2)
     return pa.table(

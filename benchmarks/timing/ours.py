@@ -18,7 +18,7 @@ BALANCE = ("smd_before", "smd_after", "variance_ratio_after")
 
 def preload(options: dict[str, Any]) -> None:
     """What duckipw would import on first use."""
-    for module in ("api", "duck.store", *["estimation.learners"] * (options.get("method") == "boosting")):
+    for module in ("api", "engines.duckdb.store", *["fitting.learners"] * (options.get("method") == "boosting")):
         import_module(f"duckipw.{module}")
     if options.get("method") == "probit":
         import_module("scipy.special")
@@ -31,6 +31,27 @@ def job(task: Task, **options: Any) -> Numbers:
         fit = duckipw.fit(con, task.source, into=into, **task.data.roles, **options)
         effect = fit.rows(estimand, estimator="aipw" if "outcome_model" in options else None)
         return _columns(effect, *EFFECT) | _columns(fit.rows("balance", estimand=estimand), *BALANCE)
+
+
+def curves(task: Task, times: list[float]) -> Numbers:
+    with duckdb.connect(task.database) as con:
+        fit = duckipw.fit(con, TABLE, **task.data.roles | {"outcome": None})
+        rows = fit.rows("survival", duration="days", event="churned", times=times)
+        return _columns(rows[: len(times)], "mean_treated", "mean_control")
+
+
+def quantile_effects(task: Task, quantiles: list[float]) -> Numbers:
+    with duckdb.connect(task.database) as con:
+        fit = duckipw.fit(con, TABLE, **task.data.roles | {"outcome": None})
+        rows = fit.rows("quantiles", outcome="revenue", quantiles=quantiles)
+        return _columns(rows, "quantile_treated", "quantile_control", *EFFECT)
+
+
+def transport(task: Task) -> Numbers:
+    with duckdb.connect(task.database) as con:
+        fit = duckipw.fit(con, TABLE, in_trial="tested", **task.data.roles)
+        effect = _columns(fit.rows("ate"), *EFFECT)
+        return effect | {"difference": effect["estimate"]} | _columns(fit.rows("balance"), *BALANCE)
 
 
 def groups(task: Task) -> Numbers:

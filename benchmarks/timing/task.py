@@ -31,6 +31,8 @@ class Data:
     outcomes: int = 1
     log_odds: float = -0.5  # of treatment, for the average row
     ordered: bool = False  # stored by treatment, then by the first covariate
+    time_step: float = 0  # with one, each row has a duration in such steps, and may be censored
+    trial_share: float = 0  # about this share of the rows are in a randomised trial
     format: str = "duckdb"
     fits: int = 0  # that the file holds before the clock starts
     tv: Path | None = None  # the TV-commercial data, in place of generated rows

@@ -13,7 +13,9 @@ SELECT verdicts.*, points.*, outcome_names.outcome_id, outcome_names.outcome, se
     one.estimate - other.estimate AS effect, {{ error_on("difference") }} AS effect_error,
     {{ multiplier() }},
     carrying_units < {{ MIN_CARRYING_UNITS }} AS few_carry_curve,
-    failed_replicates > {{ MAX_FAILED_REPLICATE_SHARE }} * replicates AS curve_replicates_failed
+    failed_replicates > {{ MAX_FAILED_REPLICATE_SHARE }} * replicates AS curve_replicates_failed,
+    -- The fit has no model of a curve from which to estimate its bias, so the score test decides.
+    missed IS NOT NULL AS curve_misfit, curve_misfit OR prior_status = 'imbalanced' AND NOT {{ auto | lower }} AS curve_advice
 FROM verdicts JOIN outcome_names USING (sample_id) CROSS JOIN critical CROSS JOIN points
 LEFT JOIN (
     cut_totals AS one
@@ -24,6 +26,7 @@ LEFT JOIN (
 {% endfilter %}
 
 {% filter sums("compared") %}
-SELECT *, {{ judgement("curve", ["prior_reasons", "prior_status", "prior_message"], "curve_", units="'clusters'" if clustered else "'rows'") }}
+SELECT *, {{ judgement("curve", ["prior_reasons", "prior_status", "prior_message"], "curve_",
+    remedy=sentence("add_terms", segments="CASE WHEN segmented THEN ', and the segment column in by' END"), units="'clusters'" if clustered else "'rows'") }}
 FROM paired
 {% endfilter %}
