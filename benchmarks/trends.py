@@ -1,7 +1,7 @@
 """Differences in differences over seeded simulated studies: how often 95% intervals and bands hold the truth, and how
 often the status is ok.
 
-    python benchmarks/trends.py [STUDIES]
+    python benchmarks/trends.py [STUDIES] [DESIGN ...]
 
 The studies of a design share one table and are fitted with by='study', which gives each its own models.
 """
@@ -41,11 +41,17 @@ def panels(studies: int, shock: float = 0, drift: float = 0, curve: float = 0) -
 
 def show(design: str, label: str, rows: pd.DataFrame, truth: Any, ends: str = "ci") -> None:
     held = ((rows[f"{ends}_low"] <= truth) & (truth <= rows[f"{ends}_high"])).groupby(rows.study).all()
-    print(f"{design:<20}{label:<28}covers {held.mean():6.1%}   ok {(rows.status == 'ok').mean():6.1%}", flush=True)
+    reasons = rows.reasons.explode().value_counts().head(3) / len(rows)
+    print(
+        f"{design:<20}{label:<26}covers {held.mean():6.1%}   ok {(rows.status == 'ok').mean():6.1%}  ",
+        ", ".join(f"{reason} {share:.0%}" for reason, share in reasons.items()),
+        flush=True,
+    )
 
 
-def main(studies: str = "500") -> None:
-    for design, faults in DESIGNS.items():
+def main(studies: str = "500", *designs: str) -> None:
+    for design in designs or DESIGNS:
+        faults = DESIGNS[design]
         con, frame = duckdb.connect(), panels(int(studies), **faults)
         con.from_df(frame).create("panel")
         con.from_df(frame[(frame.t == STARTS[1]) & (frame.start > STARTS[0])]).create("two")

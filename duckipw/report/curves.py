@@ -27,8 +27,10 @@ def draw(section: Section, curve: Curve, findings: Findings) -> Drawn:
             x, y, low, high = (np.append(0, values) for values in (x, y, low, high))
             same = [same[0] | {"status": "ok"}, *same]
         if curve.band:
-            ends = (np.array([row[f"band_{end}"] for row in same], dtype=float) for end in ("low", "high"))
-            panel.vlines(x, *ends, color=canvas.WEIGHTED, alpha=0.2, linewidth=6, label="Band for all points at once")
+            start, end = (np.array([row[f"band_{side}"] for row in same], dtype=float) for side in ("low", "high"))
+            panel.vlines(
+                x, start, end, color=canvas.WEIGHTED, alpha=0.2, linewidth=6, label="Band for all points at once"
+            )
             panel.locator_params(axis="x", integer=True)
         if curve.joined:
             panel.fill_between(x, low, high, color=canvas.WEIGHTED, alpha=0.15, lw=0)
