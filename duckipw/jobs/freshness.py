@@ -2,8 +2,9 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
-from duckipw import credentials, inventory
+from duckipw import api, credentials, inventory
 from duckipw.engines.duckdb import copies, sources, views
 from duckipw.engines.duckdb.catalog import find_table
 from duckipw.engines.duckdb.connections import translated
@@ -72,16 +73,16 @@ def with_rows(fit: Fit) -> Problem | None:
 
 def _with_source(fit: Fit, source: str | None) -> Problem | None:
     """The macros see only the table that `into` made, and not where its rows came from."""
-    if not (isinstance(fit, DuckFit) and fit.request["into"]) or fit.stored.record.get("view"):
+    stored = inventory.stored(fit)
+    if not fit.request["into"] or stored.record.get("view"):
         return None
-    con, stored = fit.connection(), fit.stored
     if not (source or stored.record["copied"]):  # the user has made the table anew
         return None
-    copy = copies.DuckCopy(con, stored.table, stored, ())
+    copy = _copy(fit)
     followed = source or copy.origin or ""
     shown = credentials.safe_source(followed)
     with credentials.concealed(followed), translated():
-        if not (sources.can_see(con, source, stored.table) if source else copy.can_see_origin()):
+        if not (sources.can_see(copy.con, source, stored.table) if source else copy.can_see_origin()):
             unseen = f"Could not see {shown}, the source of {fit.table}"
             if source:
                 return Problem("the source cannot be seen", InputError(f"{unseen}."))
@@ -90,3 +91,9 @@ def _with_source(fit: Fit, source: str | None) -> Problem | None:
             message = f"The fit on {fit.table} is stale: it is a copy of {shown}, which now differs. Refit."
             return Problem("the source changed", StaleError(message))
     return None
+
+
+def _copy(fit: Any) -> Any:
+    if isinstance(fit, DuckFit):
+        return copies.DuckCopy(fit.connection(), fit.stored.table, fit.stored, ())
+    return api.spark_engine(fit.spark).SparkCopy(fit.spark, fit.stored)

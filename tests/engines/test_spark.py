@@ -1,8 +1,10 @@
 """Fits on a real Spark cluster of two executor processes give DuckDB's answers."""
 
 import os
+import re
 import shutil
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -15,7 +17,8 @@ from pytest import approx
 from support import COVARIATES, REFERENCE, needs_reference, reference
 
 import duckipw
-from duckipw import InputError, StaleError
+from duckipw import InputError, StaleError, jobs
+from duckipw.compile.templates import Step
 
 pytestmark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore:::pyspark.*")]
 ODD = 'it\'s "odd" `x` \\'
@@ -180,6 +183,9 @@ def test_bad_calls(spark, fits):
         ("att", {"outcome": "late"}, "NULL in 215 rows"),
         ("att", {"outcome": "nope"}, "nope"),
         ("influence", {}, "not available on Spark"),
+        ("roi", {"cost": 1}, "ipw_roi is not available on Spark"),
+        ("att", {"baseline": "spend"}, "baseline is not available on Spark"),
+        ("att", {"outcome_sql": "y > 6"}, "outcome_sql is not available on Spark"),
         ("balance", {"covariates": "store"}, "not available on Spark"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -195,6 +201,10 @@ def test_bad_calls(spark, fits):
         ({"trim": (0.1, 0.9)}, "trim is not available on Spark"),
         ({"outcome_model": "linear"}, "outcome_model is not available on Spark"),
         ({"missing_outcome": "weight"}, "'weight' is not available on Spark"),
+        ({"method": "auto"}, "'auto' is not available on Spark"),
+        ({"frequency": "spend"}, "frequency is not available on Spark"),
+        ({"baseline": ["spend", "store"]}, "baseline is not available on Spark"),
+        ({"outcome": "y > 6"}, "only a covariate can be an expression"),
         ({"name": "second"}, "name is not available on Spark"),
         ({"into": None}, "Pass into"),
         ({"into": "campaign_events"}, "did not create"),
@@ -206,6 +216,118 @@ def test_bad_calls(spark, fits):
 def test_refusals(spark, fits, arguments, message):
     with pytest.raises(InputError, match=message):
         duckipw.fit(spark, "campaign_events", **CAMPAIGN | {"into": "campaign"} | arguments)
+
+
+def operands(number):
+    """Rows of awkward values for the names in COMPARED."""
+    from duckipw.engines.spark.expressions import OPERANDS
+
+    numbers = [0, 1, -1, 2.5, -2.5, 3.5, 0.5, 2.675, 0.25, 1.45, 7, -13, 100, None]
+    times = ["2024-02-29 23:59:59.5", "2023-12-31 00:00:00", "2024-01-01 12:30:00", "2024-03-10 02:30:00", "1969-07-20"]
+    values = {
+        "DOUBLE": numbers + ["nan", "inf"] * (number == "DOUBLE"),
+        "BIGINT": [0, 1, -1, 2, -7, 12, None],
+        "BOOLEAN": [True, False, None],
+        "VARCHAR": ["", "a", "A", " ab ", "\ta", "a_%", "a\\b", "\u00c9t\u00e9", "\U0001f600z", None],
+    }
+    rng, con = np.random.default_rng(0), duckdb.connect()
+    drawn = {
+        name: [None if v is None else str(v) for v in rng.choice(np.array(values.get(kind, [*times, None])), 400)]
+        for name, kind in OPERANDS.items()
+    }
+    support.load(con, pd.DataFrame(drawn, dtype=object).assign(id=range(400)), "texts")
+    kinds = OPERANDS | dict.fromkeys("xy", number)
+    listed = ", ".join(f"{name}::{kind} AS {name}" for name, kind in kinds.items())
+    con.execute(f"CREATE TABLE _ipw_table AS SELECT id, {listed} FROM texts")
+    return con
+
+
+@pytest.mark.parametrize("number", ["DOUBLE", "INTEGER", "DECIMAL(9, 3)"])
+def test_each_allowed_operation_means_what_it_does_in_duckdb(spark, number):
+    """A row on which DuckDB raises an error, or divides a whole number by zero, is no part of any fit."""
+    from duckipw.engines.spark.expressions import COMPARED
+    from duckipw.engines.spark.steps import Steps
+
+    con = operands(number)
+    chosen = [each for each in COMPARED if number == "DOUBLE" or re.search(r"\b[xy]\b", each)]
+    guards = {"i // j": "j <> 0", "i % j": "j <> 0"}
+    values = []
+    for each in chosen:
+        guard = "abs(x) < 1e9" if re.match("x::(INT|BIG)", each) else guards.get(each, "true")
+        values.append(f"CASE WHEN {guard} THEN {each} END")
+    rows = spark.createDataFrame(con.sql("FROM _ipw_table").to_arrow_table(), timestamps(con))
+    listed = ", ".join(f"{value} AS v{k}" for k, value in enumerate(values))
+    found = Steps(spark, con, rows).table([Step("", f"SELECT {listed} FROM _ipw_table ORDER BY id")])
+    differing = {}
+    for each, value, column in zip(chosen, values, found.columns, strict=True):
+        expected = con.sql(f"SELECT TRY({value}), TRY(({value}) IS NULL) FROM _ipw_table ORDER BY id").fetchall()
+        for got, (wanted, is_null) in zip(column.to_pylist(), expected, strict=True):
+            if isinstance(wanted, float | Decimal):
+                got, wanted = got and float(got), approx(float(wanted), rel=1e-12, nan_ok=True)
+            if is_null is not None and got != wanted:
+                differing[each] = (got, wanted)
+    assert differing == {}
+
+
+def timestamps(con):
+    """The schema, in which a TIMESTAMP has no zone."""
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return from_arrow_schema(con.sql("FROM _ipw_table").to_arrow_table().schema, prefer_timestamp_ntz=True)
+
+
+@pytest.mark.parametrize(
+    "covariate, named",
+    [
+        ("ln(1 + date_part('dow', day))", "dow"),
+        ("spline(day - DATE '2024-01-01')", "Write date_diff"),
+        ("interact(x, dayname(day))", "dayname"),
+        ("regexp_replace(region, 'e', '')", "regexp_replace"),
+        ("date_diff('week', day, day)", "week"),
+        ("x // 2", "x // 2"),
+        ("x::VARCHAR", "CAST"),
+    ],
+)
+def test_any_other_operation_is_refused_by_name(spark, fits, covariate, named):
+    with pytest.raises(InputError, match=f"(?i){named}.*not available on Spark|not available on Spark.*{named}"):
+        duckipw.fit(spark, "campaign_events", into="other", treatment="z", covariates=covariate)
+
+
+def test_a_copy_is_replaced_or_deleted_only_if_nothing_is_lost(spark, monkeypatch):
+    monkeypatch.setattr("duckipw.engines.spark.answers.usual_calls", lambda model: [("diagnostics", {})])
+    spark.sql("CREATE SCHEMA copied")
+    arguments = {"treatment": "z", "covariates": "x", "outcome": "y"}
+    both(spark, support.campaign(400), "copied.t", **arguments)
+    spark.sql("INSERT INTO copied.t_events SELECT * FROM copied.t_events WHERE id < 10")
+    assert [finding.status for finding in jobs.check(spark, "copied.t")] == ["stale"]
+    duckipw.refit(spark, "copied.t")
+    assert spark.table("copied.t").count() == 410
+
+    spark.sql("INSERT INTO copied.t SELECT * FROM copied.t WHERE id = 399")
+    with pytest.raises(InputError, match="was not copied again"):
+        duckipw.fit(spark, "copied.t_events", into="copied.t", **arguments)
+    with pytest.warns(UserWarning, match="as it stands"):
+        duckipw.refit(spark, "copied.t")
+    with pytest.warns(UserWarning, match="was kept"):
+        duckipw.drop(spark, "copied.t")
+    assert spark.table("copied.t").count() == 411
+    with pytest.raises(InputError, match="did not create"):
+        duckipw.fit(spark, "copied.t_events", into="copied.t", **arguments)
+
+
+def test_bias_large_categories_and_the_bootstrap(spark, monkeypatch):
+    """The treatment and the outcome follow a curve that the model lacks."""
+    monkeypatch.setattr("duckipw.engines.spark.answers.usual_calls", lambda model: [("att", {})])
+    frame, rng = support.campaign(2000), np.random.default_rng(2)
+    frame["z"] = (rng.random(2000) < 1 / (1 + np.exp(1 - 0.8 * frame.x**2))).astype(int)
+    frame = frame.assign(y=frame.y + 3 * frame.x**2, town="t" + (frame.id % 9).astype(str))
+    fits = both(spark, frame, "curved", treatment="z", covariates=["x", "town"], outcome="y")
+    expected = fits[1].rows("att")
+    assert "biased" in expected[0]["reasons"]
+    agree(in_sql(spark, fits[0].call("att")), expected, without=["message"])
+    agree(in_sql(spark, fits[0].sql("att")), expected, without=["message"])
+    (found,) = in_sql(spark, fits[0].sql("att", se="bootstrap"))
+    assert found["std_error"] == approx(expected[0]["std_error"], rel=0.07)  # three times the Monte Carlo error
 
 
 def test_report_and_publish(spark, tmp_path):
@@ -304,7 +426,9 @@ def test_a_fit_from_start_to_end(spark, monkeypatch):
     assert support.one(fit, se="fixed")["estimate"] == approx(expected["estimate"])  # the old object follows
     assert len(tables()) == len(present)
 
-    duckipw.drop(spark, "life.t")
+    with pytest.warns(UserWarning, match="its rows differ"):
+        duckipw.drop(spark, "life.t")
+    spark.sql("DROP TABLE life.t")
     assert tables() == {"t_events"}
     assert not spark.sql("SHOW USER FUNCTIONS IN life").collect()
     with pytest.raises(InputError, match="no fit"):
@@ -368,3 +492,4 @@ def test_reference_cases(spark, name, method, estimand, options, partitions):
         resampled, expected = (support.one(fit, se="bootstrap", replicates=2000)["std_error"] for fit in fits)
         assert resampled == approx(expected, rel=0.07)  # three times the Monte Carlo error of their ratio
     duckipw.drop(spark, table)
+    assert not spark.catalog.tableExists(table)

@@ -1,7 +1,6 @@
 """`into`: a table of our own that holds the source's rows, for a source that cannot take a column."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import duckdb
@@ -97,11 +96,13 @@ class DuckCopy(Copy):
         self.comments = ownership.column_comments(con, table)
         self.columns = [name for name in fit.record["copied"] if name in self.comments]
         self.rows = f"SELECT {', '.join(map(identifier, self.columns)) or 'NULL'} FROM {table.sql}"
-        self.copied_digest = (fit.record.get("copy") or {}).get("digest")  # formats 1 and 2 have none
+        self.copied_digest = (fit.record.get("copy") or {}).get("digest")
 
-    @cached_property
-    def digest(self) -> str:
-        return digests.digest(self.con, self.rows)
+    def digest_of(self, source: str | None, columns: Sequence[str] | None = None) -> str:
+        return digests.digest(self.con, self.rows if source is None else self._rows_of(source), columns)
+
+    def column_digests(self, source: str) -> dict[str, Any]:
+        return digests.by_column(self.con, self._rows_of(source))
 
     def record(self) -> dict[str, Any]:
         """For a fit that leaves the rows alone. A copy without a digest gains one once it equals its source."""
@@ -119,22 +120,11 @@ class DuckCopy(Copy):
         found += ["its comment"] * (_comment(con, self.table) not in (None, "", COPY_MARK))
         return found + ownership.attachments(con, self.table)
 
-    def is_as_copied(self) -> bool:
-        return self.copied_digest is not None and self.digest == self.copied_digest
-
     def can_see_origin(self) -> bool:
         return can_see_origin(self.con, self.fit)
 
     def is_origin(self, source: str) -> bool:
         return sources.located(self.con, source) == self.origin
-
-    def equals(self, source: str) -> bool:
-        return digests.digest(self.con, self._rows_of(source)) == self.digest
-
-    def is_behind(self, source: str) -> bool:
-        """Whether the source has changed since it was copied, and the copy has not followed."""
-        now = digests.digest(self.con, self._rows_of(source))
-        return now != self.copied_digest and now != self.digest
 
     def is_within(self, source: str) -> bool:
         return digests.is_within(self.con, self.rows, self._rows_of(source), self.columns)

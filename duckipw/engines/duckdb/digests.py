@@ -14,11 +14,17 @@ def column_types(con: duckdb.DuckDBPyConnection, rows: str) -> dict[str, str]:
     return dict(zip(relation.columns, map(str, relation.types), strict=True))
 
 
-def digest(con: duckdb.DuckDBPyConnection, rows: str) -> str:
+def digest(con: duckdb.DuckDBPyConnection, rows: str, columns: Sequence[str] | None = None) -> str:
     """Of a query's names, types and values. It takes one scan and no memory."""
-    types = column_types(con, rows)
+    types = {name: kind for name, kind in column_types(con, rows).items() if columns is None or name in columns}
     sums = con.execute(f"SELECT count(*), sum({_row_hash(types)}) FROM ({rows})").fetchall()
     return sha256(repr((types, sums)).encode()).hexdigest()
+
+
+def by_column(con: duckdb.DuckDBPyConnection, rows: str) -> dict[str, int]:
+    types = column_types(con, rows)
+    sums = ", ".join(f"sum({_row_hash({name: kind})})" for name, kind in types.items())
+    return dict(zip(types, con.execute(f"SELECT {sums} FROM ({rows})").fetchall()[0], strict=True))
 
 
 def is_within(con: duckdb.DuckDBPyConnection, rows: str, others: str, columns: Sequence[str]) -> bool:

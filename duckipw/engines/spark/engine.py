@@ -43,8 +43,7 @@ class SparkEngine:
         self.dialect: Dialect = SparkDialect()
         # Spark cannot skip blocks, so samples may as well take single rows.
         scattered = F.shiftrightunsigned(F.xxhash64(F.monotonically_increasing_id()), 24)
-        # A covariate that divides by zero must come out infinite, and be refused, rather than missing.
-        self.steps = Steps(spark, self.con, rows.withColumn(PLACE, scattered), finite=False)
+        self.steps = Steps(spark, self.con, rows.withColumn(PLACE, scattered))
         mirror(self.con, rows)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:

@@ -31,8 +31,12 @@ def driver_database() -> duckdb.DuckDBPyConnection:
 
 
 class Steps:
-    def __init__(self, spark: SparkSession, con: duckdb.DuckDBPyConnection, rows: DataFrame, finite: bool = True):
-        self.spark, self.con, self.rows, self.finite = spark, con, rows, finite
+    def __init__(self, spark: SparkSession, con: duckdb.DuckDBPyConnection, rows: DataFrame) -> None:
+        self.spark, self.con, self.rows = spark, con, rows
+
+    @property
+    def _columns(self) -> set[str]:
+        return {name.lower() for name in self.rows.columns}
 
     def table(self, query: list[Step], known: Fetched | None = None) -> pa.Table:
         """The whole result of a small query. Steps in `known` are not run, and those fetched are added to it."""
@@ -50,7 +54,9 @@ class Steps:
         sides = {name: side for name, side in _inputs(steps, final).items() if name != ROWS.name}
         for name, side in sides.items():
             self._shipped(side).createOrReplaceTempView(f"ipw_{name}")
-        return to_spark(joined(steps, final), {ROWS.name: table} | {name: f"ipw_{name}" for name in sides})
+        return to_spark(
+            joined(steps, final), {ROWS.name: table} | {name: f"ipw_{name}" for name in sides}, self._columns
+        )
 
     def _reduced(self, query: list[Step], known: Fetched) -> pa.Table | DataFrame:
         """Turn the small steps into tables on the driver. The others wait, to run inside those that read them."""
@@ -86,7 +92,7 @@ class Steps:
         try:
             for name, table in inputs.items():
                 (self.rows if name == ROWS.name else self._shipped(table)).createTempView(views[name])
-            return self.spark.sql(to_spark(joined(steps, final), views, self.finite))
+            return self.spark.sql(to_spark(joined(steps, final), views, self._columns))
         finally:
             for view in views.values():
                 self.spark.catalog.dropTempView(view)

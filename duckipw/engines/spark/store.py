@@ -3,24 +3,29 @@
 Spark has no transactions, so a fit is built under other names, and renamed into place once it is whole.
 """
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from duckipw.engines.base import Progress
-from duckipw.engines.spark import answers, functions, warehouse
+from duckipw.engines.spark import answers, copies, expressions, functions, warehouse
+from duckipw.engines.spark.copies import SparkCopy
 from duckipw.engines.spark.engine import ROW_COLUMN, DriverProgress, SparkEngine, create_dispatcher
 from duckipw.engines.spark.failures import translated
 from duckipw.engines.spark.results import SparkFit, find
-from duckipw.engines.spark.translation import quoted
+from duckipw.engines.spark.translation import constant, quoted
 from duckipw.engines.spark.warehouse import Place, StoredFit
 from duckipw.errors import InputError
 from duckipw.fitting import stages
+from duckipw.frame.covariates import SHORTHAND, plain_entries, read_column
+from duckipw.frame.formulas import refuse_formulas
 from duckipw.methods import BALANCING
+from duckipw.spec import columns
 from duckipw.spec.model import Model
 from duckipw.spec.records import record_of
 from duckipw.spec.request import Request, stored_request
@@ -38,11 +43,17 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         stored = warehouse.fits_beside(spark, place)
         fits = warehouse.current(spark, stored)
         _check_destination(spark, place, request)
-        rows = _source(spark, table)
+        rows = copies.source_rows(spark, table)
+        is_own_source = copies.located(spark, table) == place.sql
+        earlier = _earlier_copy(spark, place, fits)
+        if earlier and not is_own_source:
+            earlier.check_replaceable(table)
+        before = earlier and earlier.digest
 
         engine = SparkEngine(spark, rows, lambda scored: warehouse.create(scored, staged, engine.token))
         staged = place.beside(f"ipw_staged_{engine.token}")
         undo.callback(_quietly, warehouse.remove, spark, staged)
+        _check_covariates(engine, request)
         model = stages.prepare(engine, request, place.plain, progress)
         if model.roles.read:
             raise InputError("On Spark only a covariate can be an expression. Compute the others in a view.")
@@ -52,6 +63,12 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         progress("Fitting", 0, 0)
         model, _ = stages.complete(engine, model, None, progress)
         record |= record_of(model)
+        if earlier and is_own_source:
+            record["copy"] = earlier.record
+            if comment := warehouse.comment_on(spark, place):
+                spark.sql(f"ALTER TABLE {staged.sql} SET TBLPROPERTIES ('comment' = {constant(comment)})")
+        else:
+            record["copy"] = copies.record(spark, table, engine.steps.rows, rows.columns)
         create_dispatcher(engine.con, model)
 
         progress("Estimating effects", 0, 0)
@@ -63,6 +80,8 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
         undo.callback(_quietly, warehouse.remove, spark, new.model)
         warehouse.append(spark, new, [*warehouse.model_parts(engine.con, engine.token), *parts])
 
+        if earlier and SparkCopy(spark, earlier.fit).digest != before:
+            raise InputError(f"{place.plain!r} changed during the fit, and was left as it is. Fit again.")
         retired = place.beside(f"ipw_retired_{engine.token}")
         undo.callback(_quietly, functions.install, spark, place, list(fits.values()))
         for old, moved in [(place, retired)] * warehouse.exists(spark, place) + [(staged, place)]:
@@ -76,7 +95,7 @@ def fit(spark: SparkSession, table: str, request: Request, progress: Progress) -
 
 
 def refit(spark: SparkSession, table: str | None) -> list[SparkFit]:
-    """Repeat the table's fit, or all of the current schema's, on the rows that their tables have now."""
+    """Repeat the table's fit, or all of the current schema's."""
     with translated():
         place = warehouse.locate(spark, table or "any")
         fits = (
@@ -84,8 +103,22 @@ def refit(spark: SparkSession, table: str | None) -> list[SparkFit]:
         )
     if not fits:
         raise InputError("This schema has no fits. Make one with duckipw.fit.")
-    requests = {old.table.sql: replace(stored_request(old.record["request"]), into=old.table.sql) for old in fits}
-    return [fit(spark, name, request, lambda *_: None) for name, request in requests.items()]
+    return [_refit(spark, old) for old in fits]
+
+
+def _refit(spark: SparkSession, old: StoredFit) -> SparkFit:
+    """A copy follows its source if nothing is lost by that, and is otherwise fitted as it stands."""
+    copy, table = SparkCopy(spark, old), old.table.sql
+    request = stored_request(old.record["request"])
+    request = replace(request, into=table if request.into and copy.origin else None)
+    with translated():
+        if request.into and copy.origin:
+            reason = copy.reason_not_to_replace(copy.origin) if copy.can_see_origin() else "its source cannot be seen"
+            if reason:
+                warnings.warn(f"{copy.name!r} is refitted as it stands, because {reason}.", stacklevel=4)
+            else:
+                table = copy.origin
+    return fit(spark, table, request, lambda *_: None)
 
 
 def load(spark: SparkSession, table: str, name: str | None) -> SparkFit:
@@ -110,10 +143,26 @@ def drop(spark: SparkSession, table: str, name: str | None) -> None:
         others = warehouse.current(spark, [fit for fit in stored if fit.table != place])
         functions.install(spark, place, list(others.values()))
         for fit in dropped:
-            # A table that someone rebuilt, or added a column to, holds what is not ours to remove.
-            if warehouse.token_of(spark, place) == fit.token and not _added_columns(spark, fit):
-                warehouse.remove(spark, place)
+            if warehouse.token_of(spark, place) == fit.token:  # or someone has rebuilt the table
+                _remove_copy(spark, fit)
             warehouse.remove(spark, fit.model)
+
+
+def _remove_copy(spark: SparkSession, fit: StoredFit) -> None:
+    if reason := SparkCopy(spark, fit).reason_not_to_delete():
+        warehouse.release(spark, fit.table)
+        message = f"The table {fit.table.plain!r} was kept with its scores, because {reason}. DROP TABLE removes it."
+        warnings.warn(message, stacklevel=4)
+    else:
+        warehouse.remove(spark, fit.table)
+
+
+def _earlier_copy(spark: SparkSession, place: Place, fits: Mapping[Place, StoredFit]) -> SparkCopy | None:
+    if place in fits:
+        return SparkCopy(spark, fits[place])
+    if warehouse.exists(spark, place):
+        raise InputError(f"{place.plain!r} has no fit under this name, so its rows are yours. Name another into.")
+    return None
 
 
 def _check_supported(spark: SparkSession, request: Request) -> None:
@@ -143,18 +192,12 @@ def _check_destination(spark: SparkSession, place: Place, request: Request) -> N
     functions.check_names(spark, place)
 
 
-def _source(spark: SparkSession, table: str) -> DataFrame:
-    """The rows to fit, without the columns of any fit that wrote them."""
-    rows = spark.sql(f"SELECT * FROM {quoted(*warehouse.name_parts(table))}")
-    place = warehouse.locate(spark, table)
-    if any(name.startswith("ipw_") for name in rows.columns) and (token := warehouse.token_of(spark, place)):
-        for fit in warehouse.fits_beside(spark, place):
-            rows = rows.drop(*fit.record["columns"]) if fit.token == token else rows
-    return rows
-
-
-def _added_columns(spark: SparkSession, fit: StoredFit) -> set[str]:
-    return set(spark.table(fit.table.sql).columns) - set(fit.record["copied"] + fit.record["columns"])
+def _check_covariates(engine: SparkEngine, request: Request) -> None:
+    types = engine.columns(f"FROM {engine.table}")
+    for entry in plain_entries(request.covariates):
+        if not (columns.lookup(types, entry) or SHORTHAND.fullmatch(entry)):
+            refuse_formulas(types, request.covariates, request.treatment)
+            expressions.check(engine.con, engine.table, read_column(engine, types, entry).name)
 
 
 def _record(model: Model, place: Place, copied: Sequence[str]) -> dict[str, Any]:

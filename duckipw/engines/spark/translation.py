@@ -1,7 +1,7 @@
 """Every difference between DuckDB's SQL and Spark's that sqlglot does not bridge."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, reduce
 
 import sqlglot
@@ -44,8 +44,13 @@ def constant(value: str) -> str:
     return _generate(exp.Literal.string(value)).replace("${", "\\u0024{")
 
 
-def to_spark(tree: exp.Query, relations: Mapping[str, str], finite: bool = True) -> str:
-    """Uses up the tree. `relations` renames tables. If `finite`, a division by zero is NULL, which is quicker."""
+def to_spark(tree: exp.Query, relations: Mapping[str, str], columns: Collection[str] = ()) -> str:
+    """Uses up the tree. `relations` renames tables, and `columns` are those of the user's, in lower case."""
+    users = {
+        id(node)
+        for node in tree.find_all(*_ON_USERS_VALUES)
+        if any(column.name.lower() in columns for column in node.find_all(exp.Column))
+    }
     for union in [union for union in tree.find_all(exp.Union) if union.args.get("by_name")]:
         # An empty side only stands in for lost columns, which Spark reports itself.
         if union.expression.args.get("where") == exp.Where(this=exp.false()):
@@ -57,8 +62,8 @@ def to_spark(tree: exp.Query, relations: Mapping[str, str], finite: bool = True)
         if isinstance(node, exp.Table) and node.name in relations:
             alias = node.args.get("alias") or exp.TableAlias(this=node.this)
             rewritten: Node | None = exp.Table(this=exp.var(relations[node.name]), alias=alias)
-        elif isinstance(node, exp.Div) and not finite:
-            rewritten = _like(f"IF(:b = 0, :a * {INFINITY}, double(:a) / :b)", a=node.this, b=node.expression)
+        elif id(node) in users and type(node) in _ON_USERS_VALUES:
+            rewritten = _ON_USERS_VALUES[type(node)](node)
         else:
             rewritten = _RULES[type(node)](node) if type(node) in _RULES else None
         if rewritten is not None and parent and key:
@@ -160,7 +165,29 @@ def _epoch(node: exp.TimeToUnix) -> Node:
 
 def _logarithm(node: exp.Ln | exp.Log) -> Node:
     """Spark's is NULL from zero down, which would pass for a missing value."""
-    return _like(f"IF(:x <= 0, -{INFINITY}, :log)", x=node.expression or node.this, log=node)
+    log = _call("log10", node.this) if isinstance(node, exp.Log) and not node.expression else node
+    return _like(f"IF(:x <= 0, -{INFINITY}, :log)", x=node.expression or node.this, log=log)
+
+
+def _round(node: exp.Round) -> Node:
+    """Spark rounds a double as it is printed, and DuckDB as it is held."""
+    if not (digits := node.args.get("decimals")):
+        return _call("round", node.this)
+    return _like(
+        "IF(typeof(:x) = 'double', round(:x * pow(10, :n)) / pow(10, :n), round(:x, :n))", x=node.this, n=digits
+    )
+
+
+def _date_diff(node: exp.DateDiff) -> Node | None:
+    """DuckDB counts the boundaries that are crossed, and Spark whole periods."""
+    years = "year(:b) - year(:a)"
+    counts = {"DAY": "datediff(:b, :a)", "MONTH": f"12 * ({years}) + month(:b) - month(:a)", "YEAR": years}
+    return _like(counts[node.text("unit").upper()], a=node.expression, b=node.this)
+
+
+def _unless_infinite(name: str) -> Callable[[Node], Node]:
+    """Spark's gives a whole number, even for NaN."""
+    return lambda node: _like(f"IF(abs(double(:x)) < 1e18, double({name}(:x)), :x)", x=node.this)
 
 
 def _format(node: exp.Format) -> Node:
@@ -195,6 +222,15 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "list_position": lambda items, x: _like("int(nullif(array_position(:items, :x), 0))", items=items, x=x),
 }
 
+# Our own values never meet these cases, and are spared the tests.
+_ON_USERS_VALUES: dict[type[Node], Callable[..., Node | None]] = {
+    exp.Ceil: _unless_infinite("ceil"),
+    exp.Div: lambda node: _like(f"IF(:b = 0, :a * {INFINITY}, double(:a) / :b)", a=node.this, b=node.expression),
+    exp.Floor: _unless_infinite("floor"),
+    exp.Round: _round,
+    exp.Sqrt: lambda node: _like(f"IF(:x < 0, -{INFINITY}, sqrt(:x))", x=node.this),
+}
+
 _RULES: dict[type, Callable[..., Node | None]] = {
     exp.Anonymous: lambda node: (rule := _FUNCTIONS.get(node.name.lower())) and rule(*node.expressions),
     exp.ArgMax: lambda node: _like("max_by(:a, IF(:a IS NULL, NULL, :b))", a=node.this, b=node.expression),
@@ -203,6 +239,8 @@ _RULES: dict[type, Callable[..., Node | None]] = {
     exp.Cast: _cast,
     exp.Concat: _concat,
     exp.ConcatWs: _plain("concat_ws"),
+    exp.DateDiff: _date_diff,
+    exp.DayOfWeek: lambda node: _like("dayofweek(:d) - 1", d=node.this),
     exp.Div: lambda node: _call("try_divide", _double(node.this), _double(node.expression)),
     exp.Format: _format,
     exp.GenerateSeries: _range,
@@ -212,6 +250,8 @@ _RULES: dict[type, Callable[..., Node | None]] = {
     exp.IsInf: lambda node: _like("typeof(:x) IN ('double', 'float') AND string(:x) LIKE '%Infinity'", x=node.this),
     exp.IsNan: lambda node: _like("double(:x) = double('nan')", x=node.this),  # Spark's isnan(NULL) is false
     exp.Least: _plain("least"),
+    exp.Left: lambda node: _like("left(:t, IF(:n < 0, length(:t) + :n, :n))", t=node.this, n=node.expression),
+    exp.Like: lambda node: node.set("expression", _like(r"replace(:t, '\\', '\\\\')", t=node.expression)),
     exp.Literal: _literal,
     exp.Log: _logarithm,
     exp.Ln: _logarithm,

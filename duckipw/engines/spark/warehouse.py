@@ -132,6 +132,15 @@ def create(rows: DataFrame, place: Place, token: str) -> DataFrame:
     return spark.table(place.sql)
 
 
+def comment_on(spark: SparkSession, table: Place) -> str | None:
+    return spark.catalog.getTable(table.sql).description
+
+
+def release(spark: SparkSession, table: Place) -> None:
+    """Make a table of scores the user's own."""
+    spark.sql(f"ALTER TABLE {table.sql} UNSET TBLPROPERTIES ('{TOKEN_PROPERTY}')")
+
+
 def remove(spark: SparkSession, place: Place) -> None:
     spark.sql(f"DROP TABLE IF EXISTS {place.sql}")
 
