@@ -9,7 +9,7 @@ from typing import Any
 from minijinja import Environment
 
 from duckipw.disclosure import MIN_VALUES, Answers
-from duckipw.report import further, headline, returns, scrutiny, tables, wording
+from duckipw.report import further, headline, returns, scrutiny, tables, targeting, wording
 from duckipw.report.findings import Findings, Row, attempt, grouped
 from duckipw.spec.request import Request
 
@@ -46,6 +46,7 @@ def report(findings: Findings) -> str:
         context["placebo"] = scrutiny.placebo(findings)
     if "cost" in findings.given:
         context["returns"] = returns.returns(findings)
+    context["targeting"] = targeting.sentences(findings)
     if findings.has_outcome and not context["overall"]["problem"]:
         context |= {"bias": scrutiny.bias(findings), "other_fits": scrutiny.other_fits(findings)}
     return _one_page(findings, context) if one_page else _in_full(findings, context)

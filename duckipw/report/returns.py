@@ -6,14 +6,18 @@ from duckipw.report.options import is_currency, look_up
 from duckipw.report.tables import Column
 
 
+def currency(findings: Findings, outcome: str) -> str:
+    given = findings.options.unit
+    stated = given if isinstance(given, str) else findings.unit(outcome)
+    return look_up(given, "cost") or (stated if is_currency(stated) else "")
+
+
 def returns(findings: Findings) -> Row:
     pooled = findings.overall("roi")
     outcome = pooled[0]["outcome"]
     overall = [row for row in pooled if row["outcome"] == outcome]
     cells = [row for row in findings.breakdown("roi") if row["outcome"] == outcome] if findings.cell_names else []
-    unit, given = findings.unit(outcome), findings.options.unit
-    stated = given if isinstance(given, str) else unit
-    money = look_up(given, "cost") or (stated if is_currency(stated) else "")
+    money = currency(findings, outcome)
 
     def cash(row: Row, name: str) -> str:
         return wording.amount(row[name], money, wording.margin(row, "profit_"))

@@ -22,6 +22,8 @@ def test_the_report_has_each_comparison_and_the_curve(tmp_path):
     rules, row = section(page, "policy"), fitted.rows("policy", rule_sql="x > 0", cost=0.5)[0]
     assert all(f"{row[name]:.3f}".replace("-", "−") in rules for name in ("estimate", "vs_everybody", "vs_today"))
     assert ">ATE<" in rules and "<b>" not in rules
+    brief = fitted.report(tmp_path / "brief.html", one_page=True, unit="$", **ASKED).read_text()
+    assert f"would gain ${row['vs_today']:.3f} for each row" in brief and "peaks at the top 100%" in brief
     assert "<svg" in section(page, "uplift") and "75" in section(page, "uplift")
 
 
