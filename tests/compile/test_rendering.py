@@ -13,7 +13,9 @@ from duckipw.engines.duckdb import macros
 from duckipw.engines.duckdb.engine import DuckDialect
 from duckipw.spec.records import model_of
 
-DEFINITIONS = "SELECT function_name, macro_definition FROM duckdb_functions() WHERE function_name ^@ ? ORDER BY 1"
+DEFINITIONS = (
+    "SELECT function_name, macro_definition FROM duckdb_functions() WHERE function_name SIMILAR TO ? ORDER BY 1"
+)
 
 
 @pytest.mark.parametrize(
@@ -27,20 +29,21 @@ DEFINITIONS = "SELECT function_name, macro_definition FROM duckdb_functions() WH
 )
 def test_all_of_a_fits_sql_is_rendered_again_from_its_record(con, arguments):
     fitted = fit(con, campaign(600).assign(y=lambda f: f.y.mask(f.id % 9 == 0)), **arguments)
-    before = con.execute(DEFINITIONS, ["duckipw fit of"]).fetchall()
+    before = con.execute(DEFINITIONS, ["duckipw fit of.*|fit_.*_dispatcher"]).fetchall()
     record = json.loads(con.sql("SELECT model FROM _ipw.fits").fetchall()[0][0])
     con.execute(f"DROP MACRO {fitted.stored.table.dispatcher(None)}")
-    con.execute(macros.create_dispatcher(model_of(record), fitted.stored.table, DuckDialect()))
-    assert con.execute(DEFINITIONS, ["duckipw fit of"]).fetchall() == before != []
+    con.execute(f"DROP MACRO _ipw.fit_{fitted.stored.token}_dispatcher")
+    macros.create_dispatcher(con, model_of(record), fitted.stored.table, DuckDialect())
+    assert con.execute(DEFINITIONS, ["duckipw fit of.*|fit_.*_dispatcher"]).fetchall() == before != []
     assert record["release"] == duckipw.__version__
 
 
 def test_the_public_macros_stay_as_they_are_when_fits_come_and_go(con):
     fit(con, campaign(300))
-    before = con.execute(DEFINITIONS, ["ipw_"]).fetchall()
+    before = con.execute(DEFINITIONS, ["ipw_.*"]).fetchall()
     fit(con, campaign(300), table="other", name="second")
     duckipw.drop(con, "t")
-    assert con.execute(DEFINITIONS, ["ipw_"]).fetchall() == before
+    assert con.execute(DEFINITIONS, ["ipw_.*"]).fetchall() == before
     assert con.sql("SELECT status FROM ipw_att('other', fit := 'second')").fetchall()
     with pytest.raises(Exception, match="There is no fit on t\\."):
         con.sql("FROM ipw_att('t')")
@@ -60,3 +63,9 @@ def test_the_variance_survives_an_outcome_that_the_covariates_all_but_fix(con, m
     load(con, frame)
     (expected,) = Oracle(frame, **arguments).effects(outcome=["y"]).values()
     assert one(duckipw.fit(con, "t", **arguments))["std_error"] == approx(expected["sandwich"], rel=1e-5)
+
+
+def test_a_call_without_arguments_runs_the_query_that_the_dispatcher_would_write(con):
+    fitted = fit(con, campaign(300))
+    for macro in ("att", "atu", "effects", "balance"):
+        assert fitted.sql(macro) == fitted.sql(macro, outcome="y") != fitted.sql(macro, segment="flag")

@@ -133,8 +133,8 @@ def test_a_copy_and_an_export_are_not_stale(tmp_path):
 def test_a_version_that_hashes_differently_still_tells_fresh_from_stale(con, monkeypatch):
     create = macros.create_dispatcher
 
-    def as_if_hashed_elsewhere(model, *rest):
-        return create(replace(model, canary=1, fingerprint={**model.fingerprint, "hashed": 0}), *rest)
+    def as_if_hashed_elsewhere(con, model, *rest):
+        return create(con, replace(model, canary=1, fingerprint={**model.fingerprint, "hashed": 0}), *rest)
 
     monkeypatch.setattr(macros, "create_dispatcher", as_if_hashed_elsewhere)
     frame = campaign(20_000).eval("x = x + 12")

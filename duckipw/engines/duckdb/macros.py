@@ -1,13 +1,16 @@
 """The macros in a DuckDB database.
 
-Each fit has a dispatcher: a scalar macro beside its table that returns the query for a call. The public macros find
-it by name, so they are the same whichever fits there are.
+Each fit has a dispatcher: a scalar macro that returns the query for a call. The public macros reach it through an entry
+beside the fit's table, which they find by name, so they are the same whichever fits there are.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+import duckdb
 
 from duckipw.compile import arguments, dispatcher
 from duckipw.compile.facts import facts_of
+from duckipw.compile.fingerprints import CANARY
 from duckipw.engines.duckdb.catalog import DATABASE_DIGITS, SCHEMA, SIGNATURE, TableName, dispatcher_name, side_table
 from duckipw.quoting import NAME_PART, identifier, literal
 from duckipw.spec.calls import ARGUMENTS, COLUMNS, MACROS, Macro, as_texts
@@ -22,12 +25,44 @@ ELSEWHERE = (
 )
 
 
-def create_dispatcher(model: Model, table: TableName, dialect: Dialect) -> str:
-    """`home` is the first part of a qualified name, and `known` the identity of the public macro's database."""
-    database = f"/* the database of {model.token} */"  # which may be attached under any name
+def create_dispatcher(con: duckdb.DuckDBPyConnection, model: Model, table: TableName, dialect: Dialect) -> None:
+    database, shadow = _blanks(model)
     own = database + identifier(table.schema, table.name)
     facts = facts_of(model, own, lambda name: database + side_table(model.token, name), dialect)
-    facts["shadow_check"] = place = f"/* the temporary tables of {model.token} */"
+    query = dispatcher.query_expression(model, {**facts, "shadow_check": shadow})
+    name = f"{identifier(table.catalog)}.{side_table(model.token, 'dispatcher')}"
+    con.execute(f"CREATE OR REPLACE MACRO {name}({dispatcher.parameters(model)}) AS {query}")
+    con.execute(_entry(model, table, _usual_queries(con, model, name)))
+
+
+def _blanks(model: Model) -> tuple[str, str]:
+    """What only a call knows: the name under which the database is attached, and whether a table can hide ours."""
+    return f"/* the database of {model.token} */", f"/* the temporary tables of {model.token} */"
+
+
+def _call_text(model: Model) -> str:
+    """A dispatcher's arguments, as the text that passes them on."""
+    listed = ", ".join(["kind", *map(identifier, arguments.defaults(model))])
+    return arguments.joined(f"list_transform([{listed}], lambda v: {arguments.quoted_text('v')})", ", ")
+
+
+def _usual_queries(con: duckdb.DuckDBPyConnection, model: Model, name: str) -> dict[str, str]:
+    """Those of the calls without arguments. Binding a dispatcher takes a quarter of a call on a small table."""
+    if not (model.roles.outcomes and model.request.design == "point"):
+        return {}
+    defaults = arguments.defaults(model)
+    calls = [("effect", estimand.lower()) for estimand in ("main", *model.main_estimands)]
+    calls += [(kind, defaults["estimand"]) for kind in ("balance", "diagnostics")]
+    listed = ", ".join(f"({literal(kind)}, {literal(estimand)})" for kind, estimand in calls)
+    found = f"SELECT k, e, {name}(k, estimand := e) FROM (VALUES {listed}) AS calls (k, e) ORDER BY k ASC, e ASC"
+    return {
+        f"{model.canary} {', '.join(map(literal, [kind, *(defaults | {'estimand': estimand}).values()]))}": query
+        for kind, estimand, query in con.execute(found).fetchall()
+    }
+
+
+def _entry(model: Model, table: TableName, usual: Mapping[str, str]) -> str:
+    """`home` is the first part of a qualified name, and `known` the identity of the public macro's database."""
     schema = literal(table.schema.replace('"', '""'))
     names_catalog = f"(parts = '3' OR parts = '2' AND lower(home) <> lower({schema}))"
     # A schema named like the database makes a two-part name ambiguous.
@@ -38,8 +73,14 @@ def create_dispatcher(model: Model, table: TableName, dialect: Dialect) -> str:
     )
     # Names in a macro resolve where it is called, so another database's macro can land on this one.
     astray = f"NOT {names_catalog} AND NOT contains(known, '{model.token[:DATABASE_DIGITS]}')"
-    query = f"replace({dispatcher.query_expression(model, facts)}, '{database}', {catalog})"
-    query = f"replace({query}, '{place}', CASE WHEN {names_catalog} THEN '' ELSE {literal(_shadow_check(table))} END)"
+    shadow = f"CASE WHEN {names_catalog} THEN '' ELSE {literal(_shadow_check(table))} END"
+    filled = "replace(replace({{}}, '{}', {{}}), '{}', {{}})".format(*_blanks(model))
+    passed = "FROM query(" + filled.format(f"{{}}{side_table(model.token, 'dispatcher')}({{}})", "{}", "{}") + ")"
+    query = f"format({literal(passed)}, v[1], v[3], {arguments.quoted_text('v[1]')}, {arguments.quoted_text('v[2]')})"
+    if usual:
+        found = f"{literal(list(usual.values()))}[list_position({literal(list(usual))}, concat({CANARY}, ' ', v[3]))]"
+        query = f"coalesce({filled.format(found, 'v[1]', 'v[2]')}, {query})"
+    query = f"list_transform([[{catalog}, {shadow}, {_call_text(model)}]], lambda v: {query})[1]"
     listed = dispatcher.parameters(model, home="", parts="3", known="")
     return (
         f"CREATE OR REPLACE MACRO {table.dispatcher(model.request.name)}({listed}) "

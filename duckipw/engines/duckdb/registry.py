@@ -127,12 +127,13 @@ class Registry:
         self.con.execute(f"INSERT INTO {self.sql} VALUES ({', '.join(listed)})")
 
     def remove(self, token: str) -> None:
-        """A fit's row, and the side tables that hold its model."""
+        """A fit's row, its dispatcher, and the side tables that hold its model."""
         prefix = side_table(token, "").removeprefix(f"{SCHEMA}.")
         for (name,) in self.con.execute(
             f"SELECT table_name FROM duckdb_tables() WHERE {self._here} AND lower(table_name) ^@ {literal(prefix)}"
         ).fetchall():
             self.con.execute(f"DROP TABLE {identifier(self.catalog, SCHEMA, name)}")
+        self.con.execute(f"DROP MACRO IF EXISTS {identifier(self.catalog)}.{side_table(token, 'dispatcher')}")
         self.con.execute(f"DELETE FROM {self.sql} WHERE token = {literal(token)}")
 
     def drop(self) -> None:

@@ -131,4 +131,7 @@ class DuckFit(Fit):
         home = literal(table.catalog.replace('"', '""'))
         with translated():
             call = f"{table.dispatcher(self.name)}({dispatched(macro, arguments)}, home := {home})"
-            return str(self.connection().execute(f"SELECT {call}").fetchall()[0][0])
+            query = f"FROM query({call})"
+            while query.startswith("FROM query("):  # the entry may pass the call on
+                ((query,),) = self.connection().execute(query.replace("FROM query", "SELECT ", 1)).fetchall()
+            return query

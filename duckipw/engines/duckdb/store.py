@@ -97,7 +97,7 @@ def write_fit(
             # A file or a table that a view of ours stands for reads the same each time.
             if table.is_view and (not provenance.get("view") or sources.is_query(provenance["view"])):
                 stages.check_repeatable(engine, model)
-            con.execute(macros.create_dispatcher(model, table, engine.dialect))
+            macros.create_dispatcher(con, model, table, engine.dialect)
 
             for name in SCRATCH_TABLES + (() if model.roles.by else ("fingerprints",)):
                 con.execute(f"DROP TABLE IF EXISTS {engine.side(name)}")
