@@ -1,0 +1,119 @@
+"""The plans of a dose, and what its templates know: sql/dose/, around the shared rows and inference."""
+
+from dataclasses import replace
+from typing import Any
+
+from duckipw import limits
+from duckipw.compile import arguments
+from duckipw.compile.facts import unit_of
+from duckipw.compile.parts import Choice, Part, Plan, Written, file
+from duckipw.compile.plans.curves import number_list
+from duckipw.compile.stages import RESAMPLES, Stages
+from duckipw.formula import Sql, Value, text, total
+from duckipw.methods.dose import centre
+from duckipw.quoting import literal
+from duckipw.spec.doses import covariate_terms, dose_of, weighting_of
+from duckipw.spec.model import Model, unit_term_sql
+
+ONLY_THE_ATE = "A dose's curve is for all rows, and has no other estimand. Leave out estimand, or ask for the ATE."
+REFUSALS = [("estimand NOT IN ('ate', 'main')", ONLY_THE_ATE)]
+
+
+class _Columns(dict[str, Value]):
+    """Each constant is the column of its name."""
+
+    def __missing__(self, name: str) -> Sql:
+        return Sql(name)
+
+
+def parameters(model: Model) -> dict[str, list[str]]:
+    """What sql/dose/derivatives.sql knows of the weights, over the columns of `units` and of the group's constants."""
+    weighting, known, kept = weighting_of(model), _Columns(), list[str]()
+
+    def keep(value: Value) -> Sql:
+        kept.append(text(value))
+        return Sql(f"kept_{len(kept) - 1}")
+
+    x = [Sql(unit_term_sql(model.design, j)) for j in covariate_terms(model.design)]
+    centred = centre(weighting.marginals(dose_of(model).terms(Sql("dose")), x), known)
+    columns = [Sql(f"centred_{j}") for j in range(len(centred))]
+    slopes, equations = weighting.derivatives(columns, known, 1 / Sql("score"), keep)
+    found = {"centred": centred, "slopes": slopes, "equations": equations}
+    return {name: list(map(text, values)) for name, values in found.items()} | {"kept": kept}
+
+
+def facts(model: Model) -> dict[str, Any]:
+    design, dose = model.design, dose_of(model)
+    shown = [j for j, term in enumerate(design.terms) if term.shown]
+    foretelling = ["1", *(unit_term_sql(design, j) for j in shown if j < design.dense), *model.curves]
+    return {
+        "parameters": parameters(model),
+        "scaled_dose": text(dose.scaled(Sql("dose"))),
+        "zero_apart": dose.zero_apart,
+        "n_clusters": model.clusters,
+        "shown_terms": [{"j": j, "value": unit_term_sql(design, j)} for j in shown],
+        "prognosis": text(total(Sql(f"slope_{k}") * Sql(f"({term})") for k, term in enumerate(foretelling))),
+        "is_default": model.request.method == "entropy" and not model.request.moments,
+        "arms": [0, 1],  # to sql/inference/, a curve's mean and its slope are the two sides of one contrast
+    }
+
+
+def plans(stages: Stages) -> dict[str, Plan]:
+    model = stages.model
+    doses = f"TRY_CAST(CASE doses WHEN '' THEN {literal(str(list(dose_of(model).usual)))} ELSE doses END AS DOUBLE[])"
+    named = Written("doses_named", f"format('SELECT ''{{}}''::DOUBLE[] AS asked_doses', {doses}::VARCHAR)")
+    weighted = [*stages.rows, file("dose/weighted")]
+    balanced = [*weighted, file("dose/correlations")]
+    degrees = {f"TRY_CAST(degree AS DOUBLE) = {k}": _curve(model, k) for k in range(1, limits.MAX_DEGREE + 1)}
+    curve = [named, Choice(degrees, _curve(model, None)), _inference(model), stages.critical, file("dose/response")]
+    listed = number_list("doses", doses, "abs(v) <= 1e100", "that is finite")
+    correlations = Plan(balanced, "correlations", "outcome_id, position, term", refusals=REFUSALS)
+    others = [(f"{name} <> ''", f"A dose's balance takes no {name}. Leave it out.")
+              for name in ("covariates", "baseline", "control")]
+    others.append(("ks = 'true'", "A dose's balance is by correlation, and takes no ks. Leave it out."))
+    return {
+        "dose_response": Plan(
+            [*balanced, Choice({}, curve)], "dose_response", "outcome_id, dose", refusals=[*REFUSALS, listed]
+        ),
+        "correlations": correlations,
+        "balance": replace(correlations, columns="correlations", refusals=[*REFUSALS, *others]),
+        "diagnostics": Plan([*balanced, file("dose/diagnostics")], "checks", "outcome_id, place", refusals=REFUSALS),
+        "weights": Plan(
+            [*weighted, file("results/weights")], "row_weights", "", False, "record.*, ipw_weight", refusals=REFUSALS
+        ),
+    }
+
+
+def _curve(model: Model, degree: int | None) -> list[Part]:
+    """All that depends on the curve's terms: it ends in sums that are lists by term."""
+    dose, column = dose_of(model), Sql("dose")
+    shape: dict[str, Any] = {
+        "basis": ["1e0", *map(text, dose.terms(column, degree))],
+        "basis_slopes": ["0e0", *map(text, dose.terms(column, degree, slope=True))],
+        "is_spline": degree is None,
+    }
+    by_unit = {RESAMPLES: [file("dose/unit_sums", unit=unit_of(model), **shape)]}
+    if model.roles.cluster:
+        by_unit["true"] = [file("dose/unit_sums", unit="cluster", **shape)]
+    return [file("dose/curves", **shape), Choice(by_unit), file("dose/gradients", **shape)]
+
+
+def _inference(model: Model) -> Part:
+    """From the sums to `variances`."""
+
+    def variances(corrected: bool) -> Part:
+        by_unit = file("dose/unit_influence", corrected=corrected)
+        bootstrap = [
+            by_unit,
+            file("inference/bootstrap", name="replicates"),
+            file("inference/clustered", name="bucket_variances", source="buckets"),
+            file("inference/spread"),
+        ]
+        sandwich = [
+            file("dose/influence_sums", corrected=corrected),
+            file("inference/sandwich", blocks=[0] * corrected, summed=True, shares_rows=False),
+        ]
+        clustered = [by_unit, file("inference/clustered", name="variances", source="unit_influence")]
+        return Choice({RESAMPLES: bootstrap} if corrected else {}, clustered if model.roles.cluster else sandwich)
+
+    return Choice({arguments.is_fixed(model): [variances(False)]}, [variances(True)])

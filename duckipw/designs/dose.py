@@ -1,0 +1,68 @@
+"""A dose: the treatment is an amount, such as a discount, and the answer is a curve."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from duckipw import limits
+from duckipw.compile import dose
+from duckipw.compile.parts import Plan
+from duckipw.compile.stages import Stages
+from duckipw.designs.point import Study
+from duckipw.engines.base import Engine
+from duckipw.errors import InputError
+from duckipw.fitting.dose import fit_dose
+from duckipw.frame.bind import bind, read_roles
+from duckipw.frame.dose import read_dose
+from duckipw.spec.model import Model
+from duckipw.spec.request import Request
+
+NO_ARMS = "A dose has no arms. To compare a few of its values, leave out design."
+NO_PROBABILITY = "A dose has no probability of treatment. Leave out extreme doses with where."
+
+
+class Dose(Study):
+    takes = ("moments",)
+    refuses: ClassVar[Mapping[str, str]] = {
+        "treated": NO_ARMS,
+        "control": NO_ARMS,
+        "score": "Its weights are fitted. Pass the column as a covariate.",
+        "trim": NO_PROBABILITY,
+        "clip": NO_PROBABILITY,
+        "cap": "Capped weights leave the dose confounded. Leave out extreme doses with where.",
+        "baseline": "Pass the earlier value as a covariate, or make the outcome an expression such as after - before.",
+        "outcome_model": "Its default weights already balance what a linear model would adjust for.",
+        "frequency": "Repeat the rows.",
+    }
+    fit = staticmethod(fit_dose)
+
+    def check(self, request: Request) -> None:
+        if request.method not in ("entropy", "normal"):
+            raise InputError(f"design='dose' takes method='entropy' or 'normal'; got {request.described()['method']!r}.")
+        super().check(request)
+        if request.estimand != "ATE":
+            raise InputError(dose.ONLY_THE_ATE)
+        if request.censored:
+            raise InputError("design='dose' takes no missing_outcome='weight'. Pass 'zero' or 'drop'.")
+        if request.moments is not None and request.method != "entropy":
+            raise InputError("moments belongs to method='entropy'. Leave it out.")
+
+    def bind(self, engine: Engine, request: Request) -> Model:
+        arms, weights = read_dose(engine, read_roles(engine, request)[0].treatment)
+        model = bind(engine, request, (arms, (weights,)))
+        size = len(dose.parameters(model)["slopes"])
+        if size > limits.MAX_DOSE_PARAMETERS or model.groups * size**2 > limits.MAX_STORED_CELLS:
+            raise InputError(
+                f"These weights have {size:,} parameters in each of {model.groups:,} groups. The limits are "
+                f"{limits.MAX_DOSE_PARAMETERS:,} parameters, and {limits.MAX_STORED_CELLS:,} on groups x parameters "
+                "squared. Pool levels, or use fewer covariates or groups."
+            )
+        return model
+
+    def facts(self, model: Model, usual: dict[str, Any]) -> dict[str, Any]:
+        return usual | dose.facts(model)
+
+    def plans(self, model: Model, usual: Callable[[Stages], dict[str, Plan]]) -> dict[str, Plan]:
+        return dose.plans(Stages(model))
+
+
+STUDY = Dose()
