@@ -5,18 +5,27 @@ from typing import Any
 
 from duckipw import limits
 from duckipw.compile import arguments
+from duckipw.compile.audits import Audits
 from duckipw.compile.facts import unit_of
 from duckipw.compile.parts import Choice, Part, Plan, Written, file
 from duckipw.compile.plans.curves import number_list
 from duckipw.compile.stages import RESAMPLES, Stages
+from duckipw.compile.templates import Step
 from duckipw.formula import Sql, Value, text, total
 from duckipw.methods.dose import centre
 from duckipw.quoting import literal
+from duckipw.spec.calls import COLUMNS
 from duckipw.spec.doses import covariate_terms, dose_of, weighting_of
 from duckipw.spec.model import Model, unit_term_sql
 
 ONLY_THE_ATE = "A dose's curve is for all rows, and has no other estimand. Leave out estimand, or ask for the ATE."
 REFUSALS = [("estimand NOT IN ('ate', 'main')", ONLY_THE_ATE)]
+
+
+class DoseAudits(Audits):
+    def queries(self) -> dict[str, list[Step]]:
+        """Balance is found by each call."""
+        return {"fingerprints": self.fingerprints()}
 
 
 class _Columns(dict[str, Value]):
@@ -76,7 +85,7 @@ def plans(stages: Stages) -> dict[str, Plan]:
             [*balanced, Choice({}, curve)], "dose_response", "outcome_id, dose", refusals=[*REFUSALS, listed]
         ),
         "correlations": correlations,
-        "balance": replace(correlations, columns="correlations", refusals=[*REFUSALS, *others]),
+        "balance": replace(correlations, columns=COLUMNS["correlations"], refusals=[*REFUSALS, *others]),
         "diagnostics": Plan([*balanced, file("dose/diagnostics")], "checks", "outcome_id, place", refusals=REFUSALS),
         "weights": Plan(
             [*weighted, file("results/weights")], "row_weights", "", False, "record.*, ipw_weight", refusals=REFUSALS

@@ -1,6 +1,6 @@
 """A dose: the treatment is an amount, such as a discount, and the answer is a curve."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from duckipw import limits
@@ -8,9 +8,10 @@ from duckipw.compile import dose
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
 from duckipw.designs.point import Study
-from duckipw.engines.base import Engine
+from duckipw.engines.base import Engine, Progress
 from duckipw.errors import InputError
 from duckipw.fitting.dose import fit_dose
+from duckipw.fitting.dose_prognoses import save_prognoses
 from duckipw.frame.bind import bind, read_roles
 from duckipw.frame.dose import read_dose
 from duckipw.spec.model import Model
@@ -33,7 +34,8 @@ class Dose(Study):
         "outcome_model": "Its default weights already balance what a linear model would adjust for.",
         "frequency": "Repeat the rows.",
     }
-    fit = staticmethod(fit_dose)
+    audits = dose.DoseAudits
+    reuses_groups = False
 
     def check(self, request: Request) -> None:
         if request.method not in ("entropy", "normal"):
@@ -57,6 +59,12 @@ class Dose(Study):
                 "squared. Pool levels, or use fewer covariates or groups."
             )
         return model
+
+    def estimate(self, engine: Engine, model: Model, groups: Sequence[int], progress: Progress) -> None:
+        fit_dose(engine, model, progress)
+
+    def test_models(self, engine: Engine, model: Model) -> Model:
+        return save_prognoses(engine, model)
 
     def facts(self, model: Model, usual: dict[str, Any]) -> dict[str, Any]:
         return usual | dose.facts(model)

@@ -1,7 +1,7 @@
 """Fit a dose's weights in every group, write them, and store what sql/dose/ reads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import iadd
 from typing import Any
@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from duckipw import limits
 from duckipw.engines.base import Engine, Progress
 from duckipw.errors import FitError
-from duckipw.fitting.dose_prognoses import save_prognoses
 from duckipw.fitting.estimate import Estimates
 from duckipw.fitting.passes import WORKER_CELLS
 from duckipw.fitting.rows import Rows
@@ -37,7 +36,7 @@ RIDGE_ROWS = 1.0  # a product that is not held exactly is shrunk as if by this m
 Add = Callable[[Any, Rows, Constants, Values], None]  # into, rows, their groups' constants, their centred marginals
 
 
-def fit_dose(engine: Engine, model: Model, progress: Progress) -> Model:
+def fit_dose(engine: Engine, model: Model, progress: Progress) -> None:
     fit = _Fit(Stream(engine, model), progress)
     with threadpool_limits(1, "blas"):
         inverse = fit.balance() if isinstance(fit.weighting, Balancing) else fit.regress()
@@ -47,8 +46,6 @@ def fit_dose(engine: Engine, model: Model, progress: Progress) -> Model:
         fit.save_covariance(inverse)
     progress("Writing scores", 0, 0)
     fit.write()
-    progress("Checking balance", 0, 0)
-    return save_prognoses(engine, replace(model, all_scored=not (fit.failures or model.arms.rows_without)))
 
 
 @dataclass
