@@ -47,6 +47,7 @@ def fit(
     base_period: str | None = None,
     anticipation: int | None = None,
     horizon: int | None = None,
+    moments: int | None = None,
     seed: int = 0,
     name: str | None = None,
     into: str | None = None,
@@ -73,7 +74,8 @@ def fit(
         frequency: a column of counts: a row stands for that many identical rows.
         by: fit one model for each value of these columns.
         method: 'logit', 'auto', 'probit', 'entropy', 'cbps', 'ipt', 'boosting' or a scikit-learn classifier. 'auto'
-            finds curves, products and targeting rules itself; it needs `outcome`, and serves one estimand.
+            finds curves, products and targeting rules itself; it needs `outcome`, and serves one estimand. A dose
+            takes 'entropy', which is then the default, or 'normal'.
         estimand: what a balancing method balances for; otherwise the macros' default.
         score: a column of scores to use instead of fitting.
         trim: leave out rows with scores outside (low, high), and refit.
@@ -89,6 +91,8 @@ def fit(
             before the treatment, or 'varying', the one just before each.
         anticipation: in how many periods before its start a roll-out may already have an effect; 0 unless given.
         horizon: in a sequence, compare the treatments of only this many last periods; default: all.
+        moments: for a dose, keep the means of powers up to this, and make the covariates uncorrelated with the dose, as
+            WeightIt's d.moments does. By default it is 2, and they are made uncorrelated with its spline too.
         seed: for the folds of learned models.
         name: keep this fit beside the table's others.
         into: copy the rows to this new table, and fit that. With `write_scores=False`, it names a view.

@@ -16,6 +16,8 @@ MAX_LISTED_HORIZON = 4  # up to here, ipw_regimes lists every history unasked
 MAX_ADVISED_HORIZON = 8
 MIN_EFFECTIVE_FOLLOWERS = 100  # of a regime. Products of weights are skewed, so it takes more than for one treatment
 MIN_CARRYING_FOLLOWERS = 10
+MAX_DEGREE = 5  # of a polynomial in a dose, and of the moments that its weights keep
+MAX_DOSE_PARAMETERS = 1_000
 MAX_SEGMENTS = 1_000
 MAX_OUTCOMES = 500
 MAX_REPLICATES = 100_000
@@ -73,5 +75,13 @@ WIDEN_BELOW_CARRYING_UNITS = 25
 MIN_EXPECTED_EVENTS = 10  # in an arm that has none, at the other arm's rate
 
 WIDE_JUMP = 1.0  # in standard errors of a distribution function: past it, the values near a quantile count as tied
+
+MIN_DOSE_ROWS = 20
+ZERO_DOSE_SHARE = 0.05  # from here, the doses of 0 have a mean of their own
+NEAR_DOSE = 0.25  # of half the distance between a dose's outer knots
+MIN_EFFECTIVE_NEAR = 20
+MIN_CARRYING_UNITS_AT_DOSE = 8
+CORRELATION_BAR = 0.1
+MISSHAPEN_QUANTILE = 2.576  # the test of a curve's shape is at 0.5%
 
 EXACT_AUC_ROWS = 200_000

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from duckipw import api
+from duckipw import api, sections
 from duckipw.cli import databases
 from duckipw.cli.options import FILE_OPTIONS, FIT_OPTIONS, flag, given
 from duckipw.cli.output import show_groups, show_macro
@@ -40,7 +40,9 @@ def fit(args: Namespace) -> None:
 
 def _show_fitted(args: Namespace, con: databases.Connection, fitted: Fit) -> None:
     """On a screen, groups get one row each."""
-    if not (args.by and args.format == "table"):
+    if own := sections.own_macro(fitted.request):
+        show_macro(args.format, con, fitted, own if args.outcome else "balance", {})
+    elif not (args.by and args.format == "table"):
         show_macro(args.format, con, fitted, "effects" if args.outcome else "balance", {})
     elif args.outcome:
         show_macro(args.format, con, fitted, own_estimand(fitted), {})
@@ -78,7 +80,8 @@ def analyze(args: Namespace) -> None:
         for message in notes:
             note(message)
         fitted = _fit(con, table, {"write_scores": True, **arguments, "categorical": categorical})
-        show_macro(args.format, con, fitted, own_estimand(fitted) if args.estimand else "effects", question)
+        is_own = args.estimand or sections.own_macro(fitted.request)
+        show_macro(args.format, con, fitted, own_estimand(fitted) if is_own else "effects", question)
         if args.report:
             write_report(fitted, args.report, question | page)
     if args.keep:

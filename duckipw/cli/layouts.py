@@ -64,10 +64,15 @@ LAYOUTS = {
     "balance": layout(
         "covariate",
         "estimand outcome treated control covariate level smd_before smd_after ks_before ks_after mean_treated_after "
-        "mean_control_after variance_ratio_after denominator balanced",
+        "mean_control_after variance_ratio_after denominator correlation_before correlation_after balanced",
         "variance_ratio_after mean_treated_after mean_control_after denominator",
     ),
     "diagnostics": layout("metric", "estimand outcome treated control metric value threshold status"),
+    "dose_response": layout(
+        "estimand",
+        "estimand outcome dose mean ci_low ci_high slope slope_ci_low slope_ci_high n_near se_method status",
+        "slope_ci_low slope_ci_high n_near se_method",
+    ),
     "groups": layout(
         "estimand", "estimand treated control n_treated n_control ess_treated ess_control max_abs_smd status",
         "ess_control ess_treated",

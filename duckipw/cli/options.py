@@ -64,7 +64,9 @@ FIT_OPTIONS: Options = {
     "sample_weight": one("COLUMN", "probability weights"),
     "frequency": one("COLUMN", "counts: a row stands for that many identical rows"),
     "by": several("one model for each value of these columns"),
-    "method": one("NAME", "logit (default), auto, probit, entropy, cbps, ipt or boosting"),
+    "method": one(
+        "NAME", "logit (default), auto, probit, entropy, cbps, ipt or boosting; for a dose, entropy or normal"
+    ),
     "estimand": one("NAME", "ATT, ATE, ATU, ATO or ATM; entropy, cbps and ipt need it"),
     "score": one("COLUMN", "scores to use instead of fitting"),
     "trim": one("LOW,HIGH", "leave out rows with scores outside this range, and refit", type=score_range),
@@ -80,6 +82,7 @@ FIT_OPTIONS: Options = {
     "base_period": one("NAME", "what a roll-out's earlier periods are compared with: universal (default) or varying"),
     "anticipation": one("N", "in how many periods before its start a roll-out may have an effect", type=int),
     "horizon": one("N", "in a sequence, compare the treatments of only this many last periods", type=int),
+    "moments": one("N", "for a dose, WeightIt's d.moments; default: 2, with balance along the whole curve", type=int),
     "seed": one("N", "for whatever is drawn at random", type=int),
     "name": one("NAME", "keep this fit beside the table's others"),
     "into": one("TABLE", "copy the rows to this new table, and fit that; with --no-write-scores, a view"),

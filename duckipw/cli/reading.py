@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
 
-from duckipw import api
+from duckipw import api, sections
 from duckipw.cli import databases
 from duckipw.cli.layouts import LAYOUTS
 from duckipw.cli.options import given
@@ -53,7 +53,7 @@ def fits(args: Namespace) -> None:
 
 def own_estimand(fit: Fit) -> str:
     """The macro for the effect that the fit was made for."""
-    return (fit.request["estimand"] or "att").lower()
+    return sections.own_macro(fit.request) or (fit.request["estimand"] or "att").lower()
 
 
 def question(args: Namespace) -> dict[str, Any]:

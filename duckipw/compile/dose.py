@@ -77,8 +77,10 @@ def plans(stages: Stages) -> dict[str, Plan]:
     curve = [named, Choice(degrees, _curve(model, None)), _inference(model), stages.critical, file("dose/response")]
     listed = number_list("doses", doses, "abs(v) <= 1e100", "that is finite")
     correlations = Plan(balanced, "correlations", "outcome_id, position, term", refusals=REFUSALS)
-    others = [(f"{name} <> ''", f"A dose's balance takes no {name}. Leave it out.")
-              for name in ("covariates", "baseline", "control")]
+    others = [
+        (f"{name} <> ''", f"A dose's balance takes no {name}. Leave it out.")
+        for name in ("covariates", "baseline", "control")
+    ]
     others.append(("ks = 'true'", "A dose's balance is by correlation, and takes no ks. Leave it out."))
     return {
         "dose_response": Plan(
@@ -104,7 +106,7 @@ def _curve(model: Model, degree: int | None) -> list[Part]:
     by_unit = {RESAMPLES: [file("dose/unit_sums", unit=unit_of(model), **shape)]}
     if model.roles.cluster:
         by_unit["true"] = [file("dose/unit_sums", unit="cluster", **shape)]
-    return [file("dose/curves", **shape), Choice(by_unit), file("dose/gradients", **shape)]
+    return [file("dose/curves", **shape), file("dose/gradients", **shape), Choice(by_unit)]
 
 
 def _inference(model: Model) -> Part:

@@ -1,6 +1,7 @@
 """A dose: the treatment is an amount, such as a discount, and the answer is a curve."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from duckipw import limits
@@ -32,6 +33,7 @@ class Dose(Study):
         "cap": "Capped weights leave the dose confounded. Leave out extreme doses with where.",
         "baseline": "Pass the earlier value as a covariate, or make the outcome an expression such as after - before.",
         "outcome_model": "Its default weights already balance what a linear model would adjust for.",
+        "in_trial": "Its curve is for the rows that were given a dose.",
         "frequency": "Repeat the rows.",
     }
     audits = dose.DoseAudits
@@ -39,7 +41,9 @@ class Dose(Study):
 
     def check(self, request: Request) -> None:
         if request.method not in ("entropy", "normal"):
-            raise InputError(f"design='dose' takes method='entropy' or 'normal'; got {request.described()['method']!r}.")
+            raise InputError(
+                f"design='dose' takes method='entropy' or 'normal'; got {request.described()['method']!r}."
+            )
         super().check(request)
         if request.estimand != "ATE":
             raise InputError(dose.ONLY_THE_ATE)
@@ -49,8 +53,8 @@ class Dose(Study):
             raise InputError("moments belongs to method='entropy'. Leave it out.")
 
     def bind(self, engine: Engine, request: Request) -> Model:
-        arms, weights = read_dose(engine, read_roles(engine, request)[0].treatment)
-        model = bind(engine, request, (arms, (weights,)))
+        own = read_dose(engine, read_roles(engine, request)[0].treatment)
+        model = replace(bind(engine, request, own), only_estimand="ATE")
         size = len(dose.parameters(model)["slopes"])
         if size > limits.MAX_DOSE_PARAMETERS or model.groups * size**2 > limits.MAX_STORED_CELLS:
             raise InputError(

@@ -1,6 +1,6 @@
 """The usual design: a row for each unit, which is treated once or not at all. The others say how they differ."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar
 
@@ -8,9 +8,11 @@ from duckipw.compile.audits import Audits
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
 from duckipw.designs import NAMES, study_of
-from duckipw.engines.base import Engine
+from duckipw.engines.base import Engine, Progress
 from duckipw.errors import InputError
+from duckipw.fitting.estimate import estimate
 from duckipw.fitting.prognoses import save_prognoses
+from duckipw.fitting.tables import save_model
 from duckipw.frame.bind import bind, read_roles
 from duckipw.spec.model import Model
 from duckipw.spec.request import Request
@@ -21,6 +23,7 @@ class Study:
     needs: ClassVar[tuple[str, ...]] = ()
     refuses: ClassVar[Mapping[str, str]] = {}  # common arguments that have no meaning here, each with why
     has_own_rows: ClassVar[bool] = False  # whether `bind` saves the side table OWN_ROWS, which is then what is fitted
+    reuses_groups: ClassVar[bool] = True  # whether a refit can keep the groups that have not changed
     audits: ClassVar[type[Audits]] = Audits  # the queries that the fit runs itself
 
     def check(self, request: Request) -> None:
@@ -42,6 +45,10 @@ class Study:
     def bind(self, engine: Engine, request: Request) -> Model:
         """Read the table, and give the model to fit: its rows' roles, terms and nuisance models."""
         return bind(engine, request)
+
+    def estimate(self, engine: Engine, model: Model, groups: Sequence[int], progress: Progress) -> None:
+        """Fit these groups, write their scores, and store their models."""
+        save_model(engine, model, estimate(engine, model, groups, progress))
 
     def test_models(self, engine: Engine, model: Model) -> Model:
         """Once the scores are written, store what tells whether the models miss something."""

@@ -47,20 +47,26 @@ def save_prognoses(engine: Engine, model: Model) -> Model:
 
     def named(curve: Curve | None) -> str | None:
         """The term that mends it. No value is named, since it may be that of a single row."""
-        names = list(dict.fromkeys(model.design.terms[places[r.column]].covariate for r in curve.ramps)) if curve else []
+        ramps = curve.ramps if curve else ()
+        names = list(dict.fromkeys(model.design.terms[places[ramp.column]].covariate for ramp in ramps))
         return f"{'spline' if len(names) == 1 else 'interact'}({', '.join(names[:2])})" if names else None
 
     ids, slots = np.array(list(found), np.int32), max((len(each.curves) for each in found.values()), default=0)
     misfits = {"group_id": ids, "missed": Texts([named(each.missed) for each in found.values()])}
     engine.save_columns("dose_misfits", misfits)
     outcomes = [column.name.lower() for column in model.roles.outcomes]
-    slopes, sizes = np.zeros((len(found), len(outcomes), 1 + len(places) + slots)), np.zeros((model.groups, len(outcomes)))
+    slopes, sizes = (
+        np.zeros((len(found), len(outcomes), 1 + len(places) + slots)),
+        np.zeros((model.groups, len(outcomes))),
+    )
     for into, each in zip(slopes, found.values(), strict=True):
         into[:, : each.slopes.shape[1]] = each.slopes
     # A call tells by this sum that an outcome is still the same. See sql/dose/curves.sql.
     marked = f"{model.weight_sql} * (1 + abs({text(dose.scaled(Sql(dose.response)))}))"
     if summed := ", ".join(f"coalesce(fsum({marked} * abs({y})), 0)" for y in studies.outcome_values(model)):
-        for group, *totals in engine.rows(f"SELECT {stream.group} + 0, {summed} FROM {stream.source(groups)} GROUP BY 1"):
+        for group, *totals in engine.rows(
+            f"SELECT {stream.group} + 0, {summed} FROM {stream.source(groups)} GROUP BY 1"
+        ):
             sizes[group] = totals
     engine.save_columns(
         "dose_prognoses",

@@ -9,15 +9,15 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from duckipw import limits
-from duckipw.basis.curves import MAX_RAMPS, Ramp
+from duckipw.basis.curves import MAX_RAMPS, Curve, Ramp
 from duckipw.basis.prognosis import Prognosis, prognosis
 from duckipw.engines.base import Engine, Texts
 from duckipw.fitting import studies
 from duckipw.fitting.rows import Reader, joined
 from duckipw.fitting.stream import Stream
 from duckipw.quoting import literal
-from duckipw.spec.design import Design, Term
-from duckipw.spec.model import Model
+from duckipw.spec.design import Term
+from duckipw.spec.model import Model, unit_term_sql
 
 ALL_GROUPS = -1
 ALWAYS_ONE = Ramp(0, 0.0, 1.0, 1.0)
@@ -38,7 +38,7 @@ def save_prognoses(engine: Engine, model: Model) -> Model:
     slots = max((len(each.curves) for each in found.values()), default=0)
     _save_slopes(stream, found, slots)
     _save_causes(engine, model, found)
-    return replace(model, curves=_curves_sql(engine, model, found, slots))
+    return replace(model, curves=curves_sql(engine, model, {g: each.curves for g, each in found.items()}, slots))
 
 
 def _fit(
@@ -103,13 +103,13 @@ def _save_causes(engine: Engine, model: Model, found: Mapping[int, Prognosis]) -
     engine.save_columns("causes", numbers | {"role": Texts(roles), "cause": Texts(texts)})
 
 
-def _curves_sql(engine: Engine, model: Model, found: Mapping[int, Prognosis], slots: int) -> tuple[str, ...]:
+def curves_sql(engine: Engine, model: Model, found: Mapping[int, list[Curve]], slots: int) -> tuple[str, ...]:
     """As SQL over `units`. One model's ramps are constants; with groups, they come from the side table ramps."""
-    terms = [_term_sql(model.design, j) for j in studies.term_places(model.design)]
+    terms = [unit_term_sql(model.design, j) for j in studies.term_places(model.design)]
     terms += [f"fitted_{arm}" for arm in range(model.method.arms)]
     ramps = np.tile(np.array(ALWAYS_ONE), (model.groups, slots, MAX_RAMPS, 1))
-    for group, each in found.items():
-        for k, curve in enumerate(each.curves):
+    for group, curves in found.items():
+        for k, curve in enumerate(curves):
             ramps[group, k, : len(curve.ramps)] = curve.ramps
     columns: dict[str, np.ndarray] = {"group_id": np.arange(model.groups, dtype=np.int32)}
 
@@ -150,8 +150,3 @@ def _curves_sql(engine: Engine, model: Model, found: Mapping[int, Prognosis], sl
     if model.roles.by and slots:
         engine.save_columns("ramps", columns)
     return sql
-
-
-def _term_sql(design: Design, j: int) -> str:
-    levels = (f"CAST(level_{c} = {j} AS DOUBLE)" for c, category in enumerate(design.categories) if j in category.terms)
-    return next(levels, f"x_{j}")

@@ -10,8 +10,6 @@ from duckipw.designs import study_of
 from duckipw.engines.base import Engine, Progress
 from duckipw.errors import InputError
 from duckipw.fitting import reuse
-from duckipw.fitting.estimate import estimate
-from duckipw.fitting.tables import save_model
 from duckipw.fitting.trial import save_trial_misfits
 from duckipw.spec.model import Model
 from duckipw.spec.request import Request
@@ -36,14 +34,15 @@ def prepare(engine: Engine, request: Request, table_name: str, progress: Progres
 def complete(engine: Engine, model: Model, earlier: Model | None, progress: Progress) -> tuple[Model, int]:
     """Write the scores and the side tables. Also returns how many groups had to be fitted."""
     kept: set[int] = set()
-    if earlier and (comparable := reuse.aligned(model, earlier)):
+    study = study_of(model.request.design)
+    if earlier and study.reuses_groups and (comparable := reuse.aligned(model, earlier)):
         model = comparable
         engine.save_steps("fingerprints", _audits(engine, model).fingerprints())
         kept = reuse.unchanged_groups(engine, model, earlier)
     if model.scores:  # first, so that a file which changes during the fit leaves it stale
         engine.save_steps("fingerprints", _audits(engine, model).fingerprints())
     groups = [group for group in range(model.groups) if group not in kept]
-    save_model(engine, model, estimate(engine, model, groups, progress))
+    study.estimate(engine, model, groups, progress)
     if earlier and kept:
         reuse.carry_over(engine, model, earlier)
 
@@ -52,7 +51,7 @@ def complete(engine: Engine, model: Model, earlier: Model | None, progress: Prog
     model = replace(model, all_scored=not (failures or model.arms.rows_without or model.request.trim))
     if model.request.in_trial:
         save_trial_misfits(engine, model)
-    model = engine.settle(study_of(model.request.design).test_models(engine, model))
+    model = engine.settle(study.test_models(engine, model))
     audits = _audits(engine, model)
     for name, steps in audits.queries().items():
         if not (model.scores and name == "fingerprints"):

@@ -38,9 +38,10 @@ def read_roles(engine: Engine, request: Request) -> tuple[Roles, Covariates, lis
     return _with_foldings(engine, roles), covariates, list(types)
 
 
-def bind(engine: Engine, request: Request) -> Model:
+def bind(engine: Engine, request: Request, own: tuple[Arms, Nuisance] | None = None) -> Model:
+    """`own` has the arms and the treatment's model, where a design has read them itself."""
     roles, covariates, names = read_roles(engine, request)
-    arms = read_arms(engine, treatment_in_trial(engine, roles), request)
+    arms = own[0] if own else read_arms(engine, treatment_in_trial(engine, roles), request)
     total = count_represented(engine, roles.frequency)
     if roles.score and len(arms.labels) > 2:
         raise InputError("score supplies the probability of one arm, so it needs two arms. Leave it out.")
@@ -48,7 +49,9 @@ def bind(engine: Engine, request: Request) -> Model:
     design = build_design(
         Profiler(engine, arms.rows, row_id, roles.frequency, total), covariates, arms if request.censored else None
     )
-    model = Model(request, roles, arms, design, _nuisances(request, roles, arms), engine.token, row_id)
+    model = Model(
+        request, roles, arms, design, own[1:] if own else _nuisances(request, roles, arms), engine.token, row_id
+    )
     check_values(engine, model)
     model = replace(model, frequency_total=total)
     _check_key(engine, model)

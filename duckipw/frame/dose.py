@@ -38,7 +38,7 @@ def read_dose(engine: Engine, column: Column) -> tuple[Arms, Dose]:
     zero_apart = len(few) > len(KNOTS) and zeros >= limits.ZERO_DOSE_SHARE * given
     knots = list(counts) if len(few) <= len(KNOTS) else _knots(engine, f"nullif({dose}, 0)" if zero_apart else dose)
     usual = [value for value, n in counts.items() if n >= limits.MIN_ARM_ROWS] or _round_steps(knots[0], knots[-1])
-    arms = Arms((column.name,), f"-CAST({dose} IS NULL AS INTEGER)", None, (given,), rows - given)
+    arms = Arms((column.name,), f"CASE WHEN {dose} IS NULL THEN -1 ELSE 0 END", None, (given,), rows - given)
     return arms, Dose(Tilt(1), True, dose, None, tuple(knots), zero_apart, tuple(sorted({*usual, *[0.0] * zero_apart})))
 
 

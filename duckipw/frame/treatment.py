@@ -59,8 +59,9 @@ def _control_first(column: Column, labels: list[str], request: Request) -> list[
         raise InputError(f"The treatment {column.name!r} has no values: the table is empty, or all are NULL.")
     if len(labels) == 1:
         raise InputError(f"{found} only. An effect needs treated rows and control rows.")
+    as_dose = " If it is an amount, pass design='dose' for a curve." * (column.is_number and request.design == "point")
     if len(labels) > limits.MAX_ARMS:
-        raise InputError(f"{found}: past the limit of {limits.MAX_ARMS} arms. Group its values into fewer.")
+        raise InputError(f"{found}: past the limit of {limits.MAX_ARMS} arms. Group its values into fewer.{as_dose}")
     treated = None if request.treated is None else _label(column, labels, request.treated, "treated")
     if request.control is not None:
         control = _label(column, labels, request.control, "control")
@@ -69,6 +70,7 @@ def _control_first(column: Column, labels: list[str], request: Request) -> list[
     elif len(labels) > 2:
         raise InputError(
             f"{found}. For {len(labels)} arms, name the reference arm with control; for two, recode the column."
+            + as_dose
         )
     elif treated is not None:
         (control,) = set(labels) - {treated}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from duckipw import inventory
+from duckipw import inventory, sections
 from duckipw.errors import InputError, StaleError, did_you_mean
 from duckipw.jobs import freshness
 from duckipw.results import Fit
@@ -61,7 +61,10 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
             raise problem.error
         checks = fit.rows("diagnostics")
         asked = bool(estimand or arguments)
-        if fit.request["outcome"] or entries(arguments, "outcome"):
+        has_outcome = fit.request["outcome"] or entries(arguments, "outcome")
+        if has_outcome and (own := sections.own_macro(fit.request)):
+            rows = fit.rows(own, estimand=estimand, **arguments)
+        elif has_outcome:
             rows = fit.rows(inventory.effect_macro(estimand or checks[0]["estimand"]), **arguments)
         else:
             rows = fit.rows("diagnostics", estimand=estimand, **arguments) if asked else checks

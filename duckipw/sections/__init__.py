@@ -23,3 +23,8 @@ def options() -> tuple[str, ...]:
 
 def applying(request: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[Section]:
     return [section for section in SECTIONS.values() if section.applies(request, arguments)]
+
+
+def own_macro(request: Mapping[str, Any]) -> str | None:
+    """The macro that answers for a design which has no ipw_att."""
+    return next((section.macro for section in applying(request, {}) if section.answer), None)

@@ -20,6 +20,10 @@ class Dose(Propensity):
     usual: tuple[float, ...] = ()  # the doses at which a curve is read by default
 
     @property
+    def response_name(self) -> str:
+        return "dose"
+
+    @property
     def stems(self) -> list[str]:
         return ["score"]
 

@@ -180,3 +180,9 @@ def level_term_sql(category: Category, dialect: Dialect) -> str:
     present = [level for level in category.levels if level is not None]
     index = dialect.level_index(category.value, present)
     return f"{category.first} + " + (f"coalesce({index}, {len(present)})" if None in category.levels else index)
+
+
+def unit_term_sql(design: Design, j: int) -> str:
+    """Term j, over the columns of sql/rows/units.sql."""
+    levels = (f"CAST(level_{c} = {j} AS DOUBLE)" for c, category in enumerate(design.categories) if j in category.terms)
+    return next(levels, f"x_{j}")

@@ -7,10 +7,12 @@ from typing import Any
 
 from duckipw import designs
 from duckipw.errors import InputError, one_of
-from duckipw.limits import MAX_PERIODS
+from duckipw.limits import MAX_DEGREE, MAX_PERIODS
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
 from duckipw.spec.calls import ARGUMENTS
 from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS
+
+PARAMETRIC = (*METHODS, "normal")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Request:
     base_period: str | None = None
     anticipation: int | None = None
     horizon: int | None = None
+    moments: int | None = None
     seed: int = 0
     name: str | None = None
     into: str | None = None
@@ -61,7 +64,7 @@ class Request:
 
     @property
     def parametric(self) -> bool:
-        return self.score is None and isinstance(self.method, str) and self.method in METHODS
+        return self.score is None and isinstance(self.method, str) and self.method in PARAMETRIC
 
     @property
     def learned(self) -> bool:
@@ -119,7 +122,7 @@ def make_request(**given: Any) -> Request:
         if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
             raise InputError(f"{argument} must be one name, as text; got {value!r}.")
     given["design"] = one_of("design", given.get("design", "point"), designs.NAMES)
-    given["method"] = _model("method", given.get("method", "logit"), [*METHODS, "auto", "boosting"], "predict_proba")
+    given["method"] = _model("method", given.get("method", "logit"), [*PARAMETRIC, "auto", "boosting"], "predict_proba")
     if given.get("outcome_model") is not None:
         choices = [*OUTCOME_MODELS, "boosting", *["auto"] * (given["method"] == "auto")]
         given["outcome_model"] = _model("outcome_model", given["outcome_model"], choices, "predict")
@@ -134,13 +137,17 @@ def make_request(**given: Any) -> Request:
             given[argument] = one_of(argument, given[argument], choices)
     for argument in ("trim", "clip"):
         given[argument] = _score_range(argument, given.get(argument))
-    for argument in ("seed", "anticipation", "horizon"):
+    for argument in ("seed", "anticipation", "horizon", "moments"):
         if isinstance(given.get(argument), Integral):  # NumPy's too
             given[argument] = int(given[argument])
     request = Request(**given)
     if request.in_trial:
         _check_trial(request)
         request = replace(request, estimand="ATE")
+    if request.design == "dose":
+        method = "entropy" if request.method == Request.method else request.method
+        request = replace(request, method=method, estimand=request.estimand or "ATE")
+        designs.study_of("dose").check(request)  # first, since the remedies below are for arms
     if request.auto:
         request = replace(request, estimand=request.estimand or "ATT", outcome_model=request.outcome_model or "auto")
     if request.learned and request.outcome and request.outcome_model is None:
@@ -151,7 +158,7 @@ def make_request(**given: Any) -> Request:
 
 def stored_request(described: Mapping[str, Any]) -> Request:
     """The request behind `Request.described`."""
-    named = (None, "auto", "boosting", *METHODS, *OUTCOME_MODELS)
+    named = (None, "auto", "boosting", *PARAMETRIC, *OUTCOME_MODELS)
     kept = {name: Kept(described[name]) for name in ("method", "outcome_model") if described[name] not in named}
     return make_request(**{**described, **kept})
 
@@ -232,6 +239,11 @@ def _check_combination(request: Request) -> None:
             not isinstance(request.anticipation, int | None) or not 0 <= (request.anticipation or 0) < MAX_PERIODS,
             f"anticipation must be a whole number from 0 to {MAX_PERIODS - 1}; got {request.anticipation!r}.",
         ),
+        (
+            request.moments is not None and not (type(request.moments) is int and 1 <= request.moments <= MAX_DEGREE),
+            f"moments must be a whole number from 1 to {MAX_DEGREE}; got {request.moments!r}.",
+        ),
+        (method == "normal" and request.design != "dose", "method='normal' belongs to design='dose'. Pass that too."),
         (request.auto and not request.outcome, "method='auto' chooses its terms for an outcome. Pass outcome too."),
         (
             request.auto and (request.outcome_model != "auto" or cap is not None or request.censored),

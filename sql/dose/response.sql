@@ -82,7 +82,7 @@ FROM measured
 {% filter step("judged_doses") %}
 SELECT *, CASE WHEN status NOT IN {{ NO_ESTIMATE }} THEN 1 END AS if_estimated, CASE WHEN NOT has_no_slope THEN if_estimated END AS if_sloped
 FROM (
-    SELECT *, {{ judgement("dose", ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"], "",
+    SELECT *, {{ judgement("dose", ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"], "", "_of_dose",
         units="'clusters'" if clustered else "'rows'", n_clusters=n_clusters,
         remedy="CASE WHEN segmented THEN " ~ sentence("use_by") ~ " WHEN " ~ (not is_default) | lower ~ " THEN " ~ sentence("use_default_weights")
             ~ " WHEN coalesce(cause, missed) IS NOT NULL THEN " ~ sentence("add_dose_term", term="coalesce(cause, missed)") ~ " ELSE " ~ sentence("narrow_doses") ~ " END") }}

@@ -25,7 +25,7 @@ PIECES = {
 }
 
 
-def _listed(name: str, numbers: str, test: str, meaning: str) -> tuple[str, str]:
+def number_list(name: str, numbers: str, test: str, meaning: str) -> tuple[str, str]:
     passes = f"list_bool_and(list_transform({numbers}, lambda v: ({test}) IS TRUE))"
     return (
         f"({passes} AND len({numbers}) <= {limits.MAX_POINTS}) IS NOT TRUE",
@@ -58,8 +58,8 @@ def plans(stages: Stages) -> dict[str, Plan]:
     parts = [*stages.rows, *stages.weights, stages.audit, stages.verdicts, Choice({}, own)]
     asked = {name: numeric_column(name) for name in ("duration", "event")}
     order = "outcome_id, population, contrast, point_id"
-    times = _listed("times", TIMES, "v BETWEEN 0 AND 1e100", "that is 0 or more")
-    shares = _listed("quantiles", SHARES, "v BETWEEN 1e-9 AND 1 - 1e-9", "between 0 and 1")
+    times = number_list("times", TIMES, "v BETWEEN 0 AND 1e100", "that is 0 or more")
+    shares = number_list("quantiles", SHARES, "v BETWEEN 1e-9 AND 1 - 1e-9", "between 0 and 1")
     return {
         "survival": Plan(parts, "survival", order, asked=asked, refusals=[*refusals, times]),
         "hazard_ratio": Plan(parts, "hazard_ratios", order, asked=asked, refusals=refusals),

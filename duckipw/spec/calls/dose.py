@@ -7,7 +7,9 @@ from duckipw.spec.declarations import Argument, Macro
 ARGUMENTS = {
     "doses": Argument(None, "where to read the curve; default: round steps over the common doses", is_list=True),
     "degree": Argument(
-        None, "make the curve a polynomial of this degree; default: a natural spline", whole_range=(1, limits.MAX_DEGREE)
+        None,
+        "make the curve a polynomial of this degree; default: a natural spline",
+        whole_range=(1, limits.MAX_DEGREE),
     ),
 }
 
