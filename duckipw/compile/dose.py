@@ -74,7 +74,8 @@ def plans(stages: Stages) -> dict[str, Plan]:
     weighted = [*stages.rows, file("dose/weighted")]
     balanced = [*weighted, file("dose/correlations")]
     degrees = {f"TRY_CAST(degree AS DOUBLE) = {k}": _curve(model, k) for k in range(1, limits.MAX_DEGREE + 1)}
-    curve = [named, Choice(degrees, _curve(model, None)), _inference(model), stages.critical, file("dose/response")]
+    curve: list[Part] = [named, Choice(degrees, _curve(model, None)), _inference(model)]
+    curve += [stages.critical, file("dose/response")]
     listed = number_list("doses", doses, "abs(v) <= 1e100", "that is finite")
     correlations = Plan(balanced, "correlations", "outcome_id, position, term", refusals=REFUSALS)
     others = [

@@ -52,8 +52,8 @@ def save_prognoses(engine: Engine, model: Model) -> Model:
         return f"{'spline' if len(names) == 1 else 'interact'}({', '.join(names[:2])})" if names else None
 
     ids, slots = np.array(list(found), np.int32), max((len(each.curves) for each in found.values()), default=0)
-    misfits = {"group_id": ids, "missed": Texts([named(each.missed) for each in found.values()])}
-    engine.save_columns("dose_misfits", misfits)
+    missed = Texts([named(each.missed) for each in found.values()])
+    engine.save_columns("dose_misfits", {"group_id": ids, "missed": missed})
     outcomes = [column.name.lower() for column in model.roles.outcomes]
     slopes, sizes = (
         np.zeros((len(found), len(outcomes), 1 + len(places) + slots)),
@@ -95,7 +95,7 @@ def _prognosis(study: Study, dose: np.ndarray, w: np.ndarray) -> Found:
     # Curves, products and rules are sought as for two arms: the higher doses, and the lower.
     halves = replace(study, arm=(dose[0] > 0).astype(np.intp))
     shapes = [Shape.of(j, study.x[j]) for j in study.varying.tolist()]
-    expansion = expand(halves, shapes, [Scores.logistic(halves, 1, study.linear)])
+    expansion = expand(halves, shapes, [Scores.logistic(halves, 1, study.linear)], lean=True)
     lines = np.vstack([study.linear, dose])
     problems = list(regressions(study, np.vstack([lines, expansion.values])))
     chosen = choose_curves(study, expansion, problems, MAX_CURVES)

@@ -129,7 +129,7 @@ def curves_sql(engine: Engine, model: Model, found: Mapping[int, list[Curve]], s
         return f"least(greatest(({x} - {start}) / {width}, {floor}), 1)"
 
     def by_level(k: int) -> list[str]:
-        own = {group: curve.by_level for group, each in found.items() for curve in each.curves[k : k + 1]}
+        own = {group: curve.by_level for group, curves in found.items() for curve in curves[k : k + 1]}
         if not any(own.values()):
             return []
         design = model.design
