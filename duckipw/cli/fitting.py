@@ -12,6 +12,7 @@ from duckipw.cli.options import FILE_OPTIONS, FIT_OPTIONS, flag, given
 from duckipw.cli.output import show_groups, show_macro
 from duckipw.cli.reading import own_estimand, write_report
 from duckipw.cli.report_options import report_arguments
+from duckipw.cli.second_opinion import show_second_opinion
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import with_flags
 from duckipw.engines.duckdb.connections import translated
@@ -79,9 +80,11 @@ def analyze(args: Namespace) -> None:
             )
         for message in notes:
             note(message)
-        fitted = _fit(con, table, {"write_scores": True, **arguments, "categorical": categorical})
+        arguments = {"write_scores": True, **arguments, "categorical": categorical}
+        fitted, shown = _fit(con, table, arguments), list[dict[str, Any]]()
         is_own = args.estimand or sections.own_macro(fitted.request)
-        show_macro(args.format, con, fitted, own_estimand(fitted) if is_own else "effects", question)
+        show_macro(args.format, con, fitted, own_estimand(fitted) if is_own else "effects", question, shown)
+        show_second_opinion(args.format, con, fitted, shown, arguments, question)
         if args.report:
             write_report(fitted, args.report, question | page)
     if args.keep:

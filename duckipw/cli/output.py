@@ -16,9 +16,15 @@ from duckipw.status import STATUSES
 BATCH_ROWS = 10_000
 
 
-def show_macro(form: str, con: Connection, fit: Fit, macro: str, arguments: Mapping[str, Any]) -> None:
+def show_macro(
+    form: str, con: Connection, fit: Fit, macro: str, arguments: Mapping[str, Any], kept: list[Any] | None = None
+) -> None:
+    """The rows are streamed, unless there is a list to keep them in."""
     with working(f"Running ipw_{macro}"):
         columns, rows = started(con, fit.call(macro, **arguments))
+    if kept is not None:
+        rows = list(rows)
+        kept += [dict(zip(columns, row, strict=True)) for row in rows]
     layout = layout_of(MACROS[macro].kind)
     if layout.has_source_rows:
         layout = replace(layout, optional=_by_interest(columns, fit, arguments))

@@ -49,6 +49,7 @@ def report(findings: Findings) -> str:
     context["targeting"] = targeting.sentences(findings)
     if findings.has_outcome and not context["overall"]["problem"]:
         context |= {"bias": scrutiny.bias(findings), "other_fits": scrutiny.other_fits(findings)}
+        context["overall"]["second_opinions"] = (context["other_fits"] or {}).get("second_opinions")
     return _one_page(findings, context) if one_page else _in_full(findings, context)
 
 

@@ -9,6 +9,7 @@ from duckipw.report.findings import Findings, Row
 from duckipw.report.tables import Column
 
 MOST_FITS = 8
+MOST_OPINIONS = 3
 
 
 def placebo(findings: Findings) -> Row:
@@ -108,12 +109,29 @@ def other_fits(findings: Findings) -> Row | None:
     sentence = f"For {wording.comparison(findings, own[0])}, {'; '.join(said)}." if said else "None has an estimate."
     return {
         "sentence": sentence,
+        "second_opinions": _second_opinions(findings, own, rows),
         "table": tables.table(rows[: tables.MOST_ROWS], columns, " ".join(filter(None, notes))),
     }
 
 
+def _second_opinions(findings: Findings, own: list[Row], rows: list[Row]) -> list[Row]:
+    """What method='auto' makes of each result that failed a check."""
+    failed = {(row["estimand"], row["outcome"], row["treated"]) for row in own if row["status"] != "ok"}
+    return [
+        {
+            "status": row["status"],
+            "sentence": f"For {wording.comparison(findings, row)}, the method auto gives "
+            f"{wording.effect(findings, row, signed=True)} ({wording.effect_span(findings, row)}).",
+        }
+        for row in rows
+        if row["is_auto"] and row["ci_low"] is not None and (row["estimand"], row["outcome"], row["treated"]) in failed
+        if findings.fit.request["method"] != "auto"
+    ][:MOST_OPINIONS]
+
+
 def _described(fit: Answers, mark: str = "") -> Row:
-    return {"fit": wording.label(fit.name or "the unnamed fit", 30) + mark, "method": wording.method(fit)}
+    name = wording.label(fit.name or "the unnamed fit", 30) + mark
+    return {"fit": name, "method": wording.method(fit), "is_auto": fit.request["method"] == "auto"}
 
 
 def _same_question(findings: Findings, other: Answers) -> list[Row]:
