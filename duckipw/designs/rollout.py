@@ -43,8 +43,6 @@ class Rollout(Study):
             raise InputError("design='rollout' takes no method='auto'. Pass method='entropy' and an outcome_model.")
         if request.outcome_model == "logit":
             raise InputError("In a roll-out the outcome model is of a change. Use outcome_model='linear'.")
-        if request.write_scores:
-            raise InputError("In a roll-out a row has many scores, so none is written. Leave out write_scores.")
 
     def check_columns(self, engine: Engine, request: Request) -> None:
         read_panel(engine, request)

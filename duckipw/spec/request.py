@@ -148,6 +148,8 @@ def make_request(**given: Any) -> Request:
         method = "entropy" if request.method == Request.method else request.method
         request = replace(request, method=method, estimand=request.estimand or "ATE")
         designs.study_of("dose").check(request)  # first, since the remedies below are for arms
+    if request.design == "rollout" and request.balancing:  # it has no other
+        request = replace(request, estimand=request.estimand or "ATT")
     if request.auto:
         request = replace(request, estimand=request.estimand or "ATT", outcome_model=request.outcome_model or "auto")
     if request.learned and request.outcome and request.outcome_model is None:

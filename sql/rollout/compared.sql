@@ -10,14 +10,20 @@
 SELECT {% for column in panel.identity %}{{ column }} AS _ipw_key_{{ loop.index0 }}, {% endfor %}_ipw_asked_outcome_id, _ipw_asked_outcome_model,
     hash(hash({{ identity }})) AS _ipw_asked_unit_key,
     {% if not changes %}
-    0e0 AS {{ y }}, 1e0 AS _ipw_asked_raw_per, arg_min_null(COLUMNS('(?i)^_ipw_asked_(segment|other_.*)$'), {{ panel.time }})
+    0e0 AS {{ y }}, 1e0 AS _ipw_asked_raw_per, arg_min_null(COLUMNS('(?i)^_ipw_asked_(segment|other_.*)$'), _ipw_at)
     {% else %}
-    list_select(list({{ level }}), list_grade_up(list({{ panel.time }}), 'ASC')) AS _ipw_path, count(*) - count({{ level }}) AS _ipw_missing{{ "," if segmented }}
+    {% if panel.periods <= 24 %}{# quicker than lists, but it costs the periods squared #}
+    [{{ range(1, panel.periods + 1) | map("string") | list | fill("max(CASE _ipw_at WHEN {} THEN " ~ level ~ " END)") | commas(5) }}]
+    {% else %}
+    list_select(list({{ level }}), list_grade_up(list(_ipw_at), 'ASC'))
+    {% endif %}
+        AS _ipw_path, count(*) - count({{ level }}) AS _ipw_missing{{ "," if segmented }}
     {% if segmented %}
-    arg_min_null(_ipw_asked_segment, {{ panel.time }}) AS _ipw_first_segment, dense_rank() OVER (ORDER BY _ipw_first_segment) AS _ipw_segment_id
+    arg_min_null(_ipw_asked_segment, _ipw_at) AS _ipw_first_segment, dense_rank() OVER (ORDER BY _ipw_first_segment) AS _ipw_segment_id
     {% endif %}
     {% endif %}
-FROM asked CROSS JOIN guard WHERE _ipw_is_fresh
+FROM asked JOIN (SELECT period AS _ipw_at, moment AS _ipw_moment FROM {{ stored("periods") }}) ON {{ panel.time }} = _ipw_moment
+CROSS JOIN guard WHERE _ipw_is_fresh
 GROUP BY {{ identity }}, _ipw_asked_outcome_id, _ipw_asked_outcome_model
 {% endfilter %}
 

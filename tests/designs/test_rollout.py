@@ -1,3 +1,5 @@
+import json
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -5,6 +7,7 @@ import pytest
 from support import REFERENCE, fit, load, needs_reference, one, reference
 
 import duckipw
+from duckipw.cli import main
 
 ROLES = {"design": "rollout", "unit": "unit", "time": "t", "covariates": "x"}
 
@@ -195,3 +198,41 @@ def test_a_report_and_a_publication_have_the_event_study(tmp_path):
             for row in fitted.rows("event_study", aggregate="cohort")
         ]
         assert con.sql("SELECT (SELECT count(*) FROM effects), count(*) FROM balance").fetchall() == [(2, 0)]
+
+
+def test_a_long_panel_of_sums_is_fitted_through_its_view():
+    con, rng = duckdb.connect(), np.random.default_rng(0)
+    sales = pd.MultiIndex.from_product([range(40), range(30), range(2)], names=["unit", "t", "sale"]).to_frame(False)
+    load(con, sales.assign(y=rng.random(len(sales))).sample(frac=1, random_state=0))
+    con.execute("CREATE VIEW weeks AS SELECT unit, t, unit < 20 AND t > 27 AS z, sum(y) AS y FROM t GROUP BY ALL")
+    fitted = duckipw.fit(con, "weeks", treatment="z", outcome="y", **ROLES | {"covariates": None})
+    means = con.sql("SELECT avg(y) FROM weeks WHERE t IN (27, 29) GROUP BY unit < 20, t ORDER BY unit < 20, t").df()
+    assert fitted.rows("event_study")[-1]["estimate"] == pytest.approx(means.iloc[:, 0] @ [1, -1, -1, 1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "arguments", [{"method": "entropy"}, {"method": "probit"}, {"outcome_model": "linear"}], ids=str
+)
+def test_one_cell_is_the_two_period_estimator(arguments):
+    frame = panel(500).query("start != 4 and t in (2, 3)").assign(city=lambda rows: (rows.unit % 9).astype(str))
+    frame = frame.assign(sw=1 + frame.unit % 4, before=frame.y.shift())
+    given = {"covariates": ["x", "city"], "sample_weight": "sw", **arguments}
+    asked = {"estimator": "aipw" if "outcome_model" in arguments else "ipw", "segment": "half"}
+    wide = fit(duckdb.connect(), frame[frame.t == 3], baseline="before", estimand="ATT", **given)
+    names = ("estimate", "std_error", "mean_control", "lift_ci_low", "naive_difference", "total", "ess_control")
+    found, wanted = (figures(fitted.rows("att", **asked), *names) for fitted in (rollout(frame, **given), wide))
+    assert found == pytest.approx(wanted)
+
+
+def test_the_command_line_and_a_job_file(tmp_path, monkeypatch, capsys, fitted):
+    monkeypatch.chdir(tmp_path)
+    panel().to_csv("panel.csv", index=False)
+    roles = "".join(f'{name} = "{value}"\n' for name, value in (ROLES | {"treatment": "z", "outcome": "y"}).items())
+    (tmp_path / "job.toml").write_text(f'database = "d.duckdb"\ntable = "panel.csv"\ninto = "t"\n{roles}')
+    assert main(["run", "job.toml"]) == 0
+    assert main(["refit", "d.duckdb"]) == 0
+    capsys.readouterr()
+    assert main(["event_study", "d.duckdb", "t", "--aggregate", "cohort", "--format", "json"]) == 0
+    wanted = fitted.rows("event_study", aggregate="cohort")
+    assert figures(json.loads(capsys.readouterr().out)) == pytest.approx(figures(wanted))

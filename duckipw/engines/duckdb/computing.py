@@ -29,14 +29,7 @@ class ComputingEngine(DuckEngine):
         blank = "".join(f", CAST(NULL AS DOUBLE) AS {identifier(name)}" for name in names)
         self.unscored, self.scores = self.table, [Scoring(others + blank)]
         model = replace(model, scores=tuple(self.scores))
-        return self._suited_to_view(model) if self.name.is_view else model
-
-    def _suited_to_view(self, model: Model) -> Model:
-        ((_, plan),) = self.rows(f"EXPLAIN (FORMAT json) FROM {self.name.sql}")
-        if PARALLEL_SUMS.search(plan) and any(column.type in FLOATING for column in _read(model)):
-            model = replace(model, canary=0)  # matches no version's, so rows are compared by checksum, to 11 digits
-        # DuckDB 1.5.5's SQLite scanner fails if a step that reads it is used twice.
-        return replace(model, reads_once="sqlite_scan" in plan.lower())
+        return suited_to_view(self, model) if self.name.is_view else model
 
     def write(self, values: Mapping[str, str], joined: str | None = None, on: str | None = None) -> None:
         if not values:
@@ -68,6 +61,14 @@ class ComputingEngine(DuckEngine):
             self.alter_table()
         self.table = self.unscored
         return replace(model, scores=tuple(self.scores))
+
+
+def suited_to_view(engine: DuckEngine, model: Model) -> Model:
+    ((_, plan),) = engine.rows(f"EXPLAIN (FORMAT json) FROM {engine.name.sql}")
+    if PARALLEL_SUMS.search(plan) and any(column.type in FLOATING for column in _read(model)):
+        model = replace(model, canary=0)  # matches no version's, so rows are compared by checksum, to 11 digits
+    # DuckDB 1.5.5's SQLite scanner fails if a step that reads it is used twice.
+    return replace(model, reads_once="sqlite_scan" in plan.lower())
 
 
 def _read(model: Model) -> list[Column]:

@@ -14,7 +14,7 @@ from duckipw.designs import study_of
 from duckipw.engines.base import Progress
 from duckipw.engines.duckdb import alterations, copies, installation, macros, ownership, sources, views
 from duckipw.engines.duckdb.catalog import TableName, find_table, require_table
-from duckipw.engines.duckdb.computing import ComputingEngine
+from duckipw.engines.duckdb.computing import ComputingEngine, suited_to_view
 from duckipw.engines.duckdb.connections import (
     abort_transaction,
     can_keep_fits,
@@ -91,6 +91,8 @@ def write_fit(
             model = stages.prepare(engine, request, table.name, progress)
             if isinstance(engine, ComputingEngine):
                 model = engine.begin(model)
+            elif table.is_view:
+                model = suited_to_view(engine, model)
             columns = _plan_columns(engine, model, earlier, [fit for fit in fits if fit is not earlier])
             reusable = _reusable(engine, model, earlier)
             model, refitted = stages.complete(engine, model, reusable, progress)
