@@ -46,6 +46,9 @@ SMD_CEILING = 0.25
 SQUARE_SMD_BAR = 0.2  # a variance ratio of about 0.75 or 1.33 for a normal covariate
 SQUARE_SMD_CEILING = 0.35
 NOISE_MULTIPLE = 3.0
+FLAW_NOISE_MULTIPLE = 2.0  # the same, once a placeholder or a code is known to be there
+# A covariate is blank among the controls if this many of them would differ, at the treated rows' rate, and none does.
+MIN_EXPECTED_DIFFERING = 10
 
 # The bias check objects when the interval's chance of holding the truth is under 70%, or under 85% where the
 # propensity model fails its score test and so probably leaves more bias than is found. These are normal quantiles.
@@ -68,7 +71,10 @@ MAX_FAILED_REPLICATE_SHARE = 0.01
 
 # A result is carried by (sum of squared influences)^2 / (sum of their fourth powers) units.
 MIN_CARRYING_UNITS = 5
-# An outcome is sparse if its standard deviation is this many times its mean, as when most customers spend nothing.
+MIN_EFFECTIVE_SHARE = (
+    0.25  # of an arm's rows; below it, the weights and not the outcome are why few units carry a result
+)
+# An outcome has a long tail if its standard deviation is this many times its mean, and is sparse if also mostly 0.
 SPARSE_VARIATION = 3
 MIN_CARRYING_UNITS_SPARSE = 10
 WIDEN_BELOW_CARRYING_UNITS = 25

@@ -44,6 +44,7 @@ class Audits:
         queries |= {"long_sums": summed} if long else {}
         queries["gaps"] = [*names, *self._file("diagnostics/gaps", is_stored=True)]
         queries["comparisons"] = [*summed, *names, *self._file("diagnostics/comparisons", long=long)]
+        judged += self._weights(self.main, capped=bool(request.cap)) if model.flaws else []
         queries["verdicts"] = [*judged, *self._file("diagnostics/figures"), *self._file("diagnostics/verdicts")]
         if request.cap:
             uncapped = self._weights(model.populations(model.estimands), capped=False)

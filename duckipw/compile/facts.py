@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from duckipw import limits
-from duckipw.compile import fingerprints, transport
+from duckipw.compile import fingerprints, flaws, transport
 from duckipw.designs import study_of
 from duckipw.formula import Sql, Value, call, choose, text
 from duckipw.quoting import literal, where_clause
@@ -28,6 +28,7 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
     usual = {
         **_terms(model, dialect),
         **fingerprints.facts_of(model, dialect),
+        **flaws.facts_of(model),
         "table": table,
         "stored": stored,
         "where": where_clause(request.where),

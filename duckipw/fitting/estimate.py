@@ -133,12 +133,20 @@ def _too_few(model: Model, counts: np.ndarray, has_coefficients: bool, trimmed: 
         counts, outside, when = counts[:-1], counts[-1], " in the trial"
         if outside < limits.MIN_ARM_ROWS:
             return _failure("few_outside", n_outside=outside)
-    if counts.min() < limits.MIN_ARM_ROWS:
+    if counts.min() < limits.MIN_ARM_ROWS and not _keeps_a_contrast(model, counts):
         return _failure("small_arm", arm=model.arms.labels[counts.argmin()], rows=counts.min(), when=when)
     covariates = len(model.design.numeric) + len(model.design.categories)
     if has_coefficients and counts.sum() < limits.MIN_ROWS_PER_COEFFICIENT * (covariates + 1):
         return _failure("many_covariates", rows=counts.sum(), covariates=covariates, when=when)
     return None
+
+
+def _keeps_a_contrast(model: Model, counts: np.ndarray) -> bool:
+    """Whether a group that is short of some arms can still compare the others with its controls."""
+    request, is_small = model.request, counts < limits.MIN_ARM_ROWS
+    if request.trim or (request.balancing and counts[is_small].any()):  # all would be trimmed, or none balanced
+        return False
+    return bool(model.roles.by) and request.parametric and not (request.in_trial or is_small[0] or is_small[1:].all())
 
 
 def _explain_separation(model: Model, solution: Solution) -> tuple[str, str]:

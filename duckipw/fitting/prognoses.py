@@ -45,10 +45,13 @@ def _fit(
     reader: Reader, fitted: list[str], sizes: np.ndarray | None, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[tuple[int, Prognosis]]:
     for rows in map(joined, reader.whole_groups(batches, sizes)):
-        if len(np.unique(rows.columns["arm"])) == len(fitted):
+        arms, places = np.unique(rows.columns["arm"].astype(np.intp), return_inverse=True)  # a group may lack some
+        if len(arms) > 1:
+            rows = replace(rows, columns={**rows.columns, "arm": places})
             rows = studies.repeated(rows) if "frequency" in rows.columns else rows
-            p = np.array([rows.columns[name] for name in fitted])
-            yield rows.group, prognosis(studies.study_of(rows, reader.design), p)
+            p = np.array([rows.columns[fitted[arm]] for arm in arms])
+            found, among = prognosis(studies.study_of(rows, reader.design), p), np.eye(len(fitted))[:, arms]
+            yield rows.group, replace(found, slopes=among @ found.slopes, noise=among @ found.noise)
 
 
 def _save_slopes(stream: Stream, found: Mapping[int, Prognosis], slots: int) -> None:

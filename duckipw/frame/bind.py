@@ -8,6 +8,7 @@ from duckipw.engines.base import Engine
 from duckipw.errors import InputError, listing
 from duckipw.frame.collations import foldings
 from duckipw.frame.covariates import Covariates, read_column, read_covariates
+from duckipw.frame.flaws import find_flaws
 from duckipw.frame.profile import Profiler
 from duckipw.frame.terms import build_design
 from duckipw.frame.treatment import read_arms
@@ -46,9 +47,8 @@ def bind(engine: Engine, request: Request, own: tuple[Arms, Nuisance] | None = N
     if roles.score and len(arms.labels) > 2:
         raise InputError("score supplies the probability of one arm, so it needs two arms. Leave it out.")
     row_id = engine.dialect.row_id(names)
-    design = build_design(
-        Profiler(engine, arms.rows, row_id, roles.frequency, total), covariates, arms if request.censored else None
-    )
+    profiler = Profiler(engine, arms.rows, row_id, roles.frequency, total)
+    design = build_design(profiler, covariates, arms if request.censored else None)
     model = Model(
         request, roles, arms, design, own[1:] if own else _nuisances(request, roles, arms), engine.token, row_id
     )
@@ -63,7 +63,8 @@ def bind(engine: Engine, request: Request, own: tuple[Arms, Nuisance] | None = N
             f"{model.groups:,} models of {coefficients:,} coefficients pass the limit of "
             f"{limits.MAX_STORED_CELLS:,} on models x coefficients squared. Pool levels, or use fewer groups or arms."
         )
-    return model
+    # Other designs have several rows for each unit, and covariates that follow earlier treatments, by right.
+    return replace(model, flaws=tuple(find_flaws(profiler, model))) if request.design == "point" else model
 
 
 def _nuisances(request: Request, roles: Roles, arms: Arms) -> tuple[Nuisance, ...]:

@@ -39,6 +39,10 @@ def find_codes(profiler: Profiler, design: Design) -> list[Code]:
     ]
 
 
+def words_of(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+
+
 def _is_named_like_a_code(name: str) -> bool:
-    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+    words = words_of(name)
     return bool(CODE_NAME.fullmatch(words)) and not COUNT_NAME.fullmatch(words)

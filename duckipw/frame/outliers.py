@@ -46,8 +46,10 @@ class Outlier:
     shown: str  # the one with the most rows, as the user would write it
     values: tuple[float, ...]  # all of them, ascending, in the units of Term.value
     cut: float  # the one nearest the rest
+    edge: float  # the nearest of the rest
     is_high: bool
     rows: int
+    fewest: int  # the rows of the rarest value
     condition: str  # SQL that is true in those rows, and NULL where the value is missing
 
 
@@ -70,8 +72,11 @@ def find_outliers(profiler: Profiler, design: Design) -> list[Outlier]:
         for is_high, values in _detached(counts, middle, column):
             cut, shown = values[0 if is_high else -1], _shown(max(values, key=counts.__getitem__), column)
             condition = f"({value}) {'>=' if is_high else '<='} {literal(cut)}"
-            rows = sum(counts[each] for each in values)
-            found.append(Outlier(j, column.name, shown, tuple(values), cut, is_high, rows, condition))
+            edge = max(x for x in counts if x < cut) if is_high else min(x for x in counts if x > cut)
+            rows = [counts[each] for each in values]
+            found.append(
+                Outlier(j, column.name, shown, tuple(values), cut, edge, is_high, sum(rows), min(rows), condition)
+            )
     return found
 
 
@@ -162,16 +167,16 @@ def _are_in_a_row(values: Sequence[float]) -> bool:
 
 
 def _is_code(value: float, column: Column) -> bool:
-    if _is_dated(column):
+    if is_dated(column):
         return math.floor(value) in CODE_DAYS
     return bool(CODE.fullmatch(f"{value:.17g}"))
 
 
-def _is_dated(column: Column) -> bool:
+def is_dated(column: Column) -> bool:
     return column.type.startswith(("DATE", "TIMESTAMP"))
 
 
 def _shown(value: float, column: Column) -> str:
-    if _is_dated(column) and (date.min - EPOCH).days <= value < (date.max - EPOCH).days + 1:
+    if is_dated(column) and (date.min - EPOCH).days <= value < (date.max - EPOCH).days + 1:
         return str(EPOCH + timedelta(days=math.floor(value)))
     return f"{value:.{7 if column.type == 'FLOAT' and not value.is_integer() else 15}g}" + " days" * column.is_temporal

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 from duckipw.engines.base import Engine
 from duckipw.frame.profile import IDENTIFIER_NAME
+from duckipw.quoting import identifier
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
-from duckipw.spec.model import Roles
+from duckipw.spec.model import Model, Roles
 
 FIRST_ROWS = 500
 SAMPLED_ROWS = 20_000
@@ -56,6 +57,18 @@ def find_repeats(engine: Engine, roles: Roles, rows: int) -> Repeats | None:
         else:
             return None if _is_clustered(engine, roles, found) else found
     return None
+
+
+def repeating_groups(engine: Engine, model: Model, found: Repeats) -> tuple[int, ...]:
+    """The groups of `by` that hold the repeats. They have been saved."""
+    if not model.roles.by:
+        return (0,)
+    column, (groups, on) = identifier(found.column), model.groups_sql(engine.side("groups"))
+    repeating = engine.rows(
+        f"""SELECT _ipw_group FROM {engine.table} JOIN {groups} ON {on} GROUP BY _ipw_group
+        HAVING count({column}) - count(DISTINCT {column}) >= {MIN_EXTRA_SHARE} * count(*)"""
+    )
+    return tuple(sorted(group for (group,) in repeating))
 
 
 def _candidates(engine: Engine, roles: Roles, fitted: Sequence[Column]) -> list[Column]:

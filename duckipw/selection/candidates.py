@@ -39,6 +39,7 @@ class Candidate:
     explains: dict[str, Explained] = field(default_factory=dict)  # by response
     decision: str | None = None  # 'keep' or 'drop'
     reason: str = ""
+    sign: str = ""  # that it either decided the treatment or follows from it
     splined: bool = False
 
     @property

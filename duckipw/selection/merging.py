@@ -15,7 +15,7 @@ from duckipw.quoting import literal
 from duckipw.selection.candidates import Candidate
 from duckipw.selection.ranking import CHANCE
 from duckipw.selection.regression import Regression, blocks_of, can_be_regressed
-from duckipw.selection.timing import SUSPICIOUS, doubt, drop_later_columns
+from duckipw.selection.timing import SUSPICIOUS, doubt, judge_timing
 
 # A column is never dropped if its outcome R-squared is this share of the best one's, or of its own treatment R-squared.
 TOP_SHARE = 0.5
@@ -29,7 +29,7 @@ MIN_BIAS = 0.2  # in standard errors
 
 def merge(scratch: duckdb.DuckDBPyConnection, candidates: Sequence[Candidate], sample_rows: int | None) -> None:
     """Decide on every candidate. `sample_rows` is None where the sample is the whole table."""
-    drop_later_columns(scratch, candidates)
+    judge_timing(scratch, candidates)
     candidates = [c for c in candidates if c.decision != "drop"]
     best = max((c.explains["outcome"].r2 for c in candidates if c.explains["outcome"].r2 < SUSPICIOUS), default=0)
     for candidate in candidates:
@@ -37,6 +37,7 @@ def merge(scratch: duckdb.DuckDBPyConnection, candidates: Sequence[Candidate], s
 
     # A column recorded afterwards would make every confounder look useless.
     regressed = [c for c in candidates if can_be_regressed(c) and c.explains["outcome"].r2 < SUSPICIOUS]
+    regressed = [c for c in regressed if not (c.sign and c.decision)]
     blocks = blocks_of(scratch, regressed)
     kept = {c.alias: blocks[c.alias] for c in regressed if c.decision}
     doubtful = [c for c in candidates if c.decision is None and c.explains["treatment"].is_real]

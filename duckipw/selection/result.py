@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckipw.errors import listing
-from duckipw.selection.timing import AFTERWARDS
+from duckipw.selection.timing import AFTERWARDS, CHECK
 
 WIDTH = 120
 
@@ -41,6 +41,8 @@ class Selection:
         sampled = f"a sample of {self.n_trial_rows:,} of the" if self.n_trial_rows < self.n_rows else "all"
         later = [row["candidate"] for row in self.rows if row["reason"].endswith(AFTERWARDS)]
         left_out = f"Left out as probably recorded after the treatment: {listing(later)}. " if later else ""
+        if doubted := [row["candidate"] for row in self.rows if CHECK in row["reason"]]:
+            left_out += f"Kept, but to be excluded if recorded after the treatment: {listing(doubted)}. "
         return (
             f"Kept {len(self)} of {len(self.rows)} candidates. Trial fit on {sampled} {self.n_rows:,} rows: "
             f"AUC {_figure(self.auc, 3)}, largest |SMD| {_figure(self.max_abs_smd, 3)}, status {self.status}. "

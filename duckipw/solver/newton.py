@@ -45,6 +45,7 @@ class Newton:
             self._support = sums.support
             self._mass = np.ones(len(judged)) if method.linear else sums.support[:, :, 0].sum(axis=1)
             judged &= ~self._pin()
+            self._first_gap = np.abs(sums.gradient) / self.problem.spreads
         self._steps += 1
         loss = sums.loss + (self._penalty * self.point**2).sum(axis=WITHIN_GROUP) / 2 if self.ridge else sums.loss
         # No feasible balancing problem has an objective this low.
@@ -65,6 +66,11 @@ class Newton:
             in_control, in_treated = self._support[:, :1] != 0, self._support[:, 1:] != 0
             self._pinned = self.problem.indicators & self.problem.allowed & (in_control != in_treated)
             self.point = np.where(self._pinned, np.where(in_treated, SEPARATED, -SEPARATED), self.point)
+            self._base = self.point.copy()
+        if method.arms > 2:  # and likewise the whole block of an arm that the group lacks
+            absent = self._support[:, -method.blocks :, :1] == 0
+            self._pinned = absent & self.problem.allowed
+            self.point = np.where(absent, -SEPARATED * (np.arange(self.point.shape[2]) == 0), self.point)
             self._base = self.point.copy()
         return self._pinned.sum(axis=WITHIN_GROUP) > 0
 
@@ -87,7 +93,11 @@ class Newton:
         self.point[groups] += step
         if done.any() and method.balances and not self.ridge:
             left = np.abs(gradient - (hessian @ step.reshape(len(groups), -1, 1)).reshape(step.shape)) / spreads
-            self._fail(groups[done & ((left * self.problem.allowed).max(axis=WITHIN_GROUP) > 1e-7 * mass)])
+            self._fail(
+                groups[
+                    done & ((left * self.problem.allowed * ~self._pinned[groups]).max(axis=WITHIN_GROUP) > 1e-7 * mass)
+                ]
+            )
             done &= self.running[groups]
         if done.any():
             self._finish(groups[done], factored.inverse(done))
@@ -123,7 +133,8 @@ class Newton:
         for group in np.arange(len(self.running))[chosen].tolist():
             # Where an arm has none of a term, no reweighting of that arm can mend it.
             urgency = np.where(self._notes[group] == Note.UNSUPPORTED, 1e3, 1)
-            gap = (self._gap[group] * urgency).max(axis=0) * self.problem.allowed
+            # Weights that have collapsed onto a few rows unbalance every term, but only one was far off from the start.
+            gap = (self._gap[group] * self._first_gap[group] * urgency).max(axis=0) * self.problem.allowed
             self.results[group] = Failure(int(gap[1:].argmax()) + 1 if len(gap) > 1 else 0)
             self.running[group] = False
 

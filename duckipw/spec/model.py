@@ -13,6 +13,7 @@ from duckipw.spec.columns import Column, nan_as_null
 from duckipw.spec.design import Arms, Category, Design
 from duckipw.spec.dialect import Dialect
 from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS, populations
+from duckipw.spec.flaws import Flaw
 from duckipw.spec.nuisance import Nuisance, OutcomeModel, Propensity
 from duckipw.spec.request import Request
 from duckipw.spec.scoring import Scoring
@@ -82,6 +83,7 @@ class Model:
     canary: int | None = None  # see compile/fingerprints.py; None where the engine's hash never changes
     fingerprint: Mapping[str, float] = field(default_factory=dict)
     curves: tuple[str, ...] = ()  # the further terms of the bias check, as SQL over sql/rows/units.sql
+    flaws: tuple[Flaw, ...] = ()
     reads_once: bool = False  # whether a query holds the rows, and does not scan them for each step
     only_estimand: str | None = None  # where the design has no other
     table_rows: int | None = None  # the user's, where a design fits rows of its own making

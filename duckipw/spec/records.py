@@ -7,6 +7,7 @@ from typing import Any
 from duckipw.methods import Method
 from duckipw.spec.columns import Column
 from duckipw.spec.design import Arms, Category, Design, Term
+from duckipw.spec.flaws import Flaw
 from duckipw.spec.model import Model, Roles
 from duckipw.spec.nuisance import Nuisance
 from duckipw.spec.request import Request, stored_request
@@ -24,7 +25,7 @@ def record_of(model: Model) -> dict[str, Any]:
 
 
 def model_of(record: Mapping[str, Any]) -> Model:
-    bases: list[type] = [Model, Roles, Column, Arms, Design, Category, Term, Nuisance, Method, Scoring]
+    bases: list[type] = [Model, Roles, Column, Arms, Design, Category, Term, Nuisance, Method, Scoring, Flaw]
     classes = {kind.__name__: kind for base in bases for kind in _family(base)}
 
     def restored(value: Any) -> Any:

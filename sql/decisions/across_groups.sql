@@ -1,13 +1,18 @@
--- The sum of the groups' totals and costs, over the groups that have an estimate. Its status is the worst of theirs.
+-- The sum of the groups' totals and costs, over the groups that have an estimate. Its status is the worst of theirs,
+-- and is not ok if much of the population is in the other groups.
 -- Each half of the interval adds in squares (Zou and Donner 2008), so it keeps what widened the groups' own.
 -- Reads totals and, with clusters, unit_influence. Gives summed_totals, with the columns of totals that roi.sql needs.
 {% from "parts.sql" import same %}
 {% set keys = "outcome_id, population, segment, contrast" %}
+{% set partial = status_of("many_groups_left_out") %}
+{% macro severity(status) %}list_position(['{{ statuses | join("', '") }}'], {{ status }}){% endmacro %}
 {% macro over_estimated(value) %}sum({{ value }}) FILTER (total IS NOT NULL){% endmacro %}
 {% macro in_squares(value) %}CASE count(total) WHEN count(total_ci_low) THEN sqrt(sum(pow({{ value }}, 2))) END{% endmacro %}
 
 {% filter sums("ranked_totals") %}
-SELECT *, list_position(['{{ statuses | join("', '") }}'], status) AS severity FROM totals
+SELECT *, {{ severity("status") }} AS severity,
+    CASE estimand WHEN 'ATT' THEN n_treated WHEN 'ATU' THEN n_control ELSE n_treated + n_control END AS members
+FROM totals
 {% endfilter %}
 
 -- A cluster that is in several groups ties their errors together. The design effect is the factor on the variance.
@@ -38,7 +43,9 @@ SELECT {{ keys }}, estimand, outcome, treated, control, se_method,
     {{ in_squares("std_error * size") }} AS error,
     {{ in_squares("total - total_ci_low") }} AS below,
     {{ in_squares("total_ci_high - total") }} AS above,
-    coalesce(max_by(status, severity) FILTER (total IS NOT NULL), max_by(status, severity)) AS status,
+    coalesce(sum(members) FILTER (total IS NULL) / nullif(sum(members), 0), 0) AS left_out_share,
+    CASE WHEN left_out_share > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AND max(severity) FILTER (total IS NOT NULL) <= {{ severity("'" ~ partial ~ "'") }} THEN '{{ partial }}'
+        ELSE coalesce(max_by(status, severity) FILTER (total IS NOT NULL), max_by(status, severity)) END AS status,
     list_sort(list_distinct(flatten(coalesce(list(reasons) FILTER (total IS NOT NULL), list(reasons))))) AS group_reasons,
     max(normal_z) AS normal_z
 FROM (SELECT * FROM ranked_totals CROSS JOIN (SELECT normal_z FROM critical))

@@ -1,10 +1,14 @@
 -- Whether each contrast can be trusted, whatever the outcome. Each condition is named by its reason code, and
 -- duckipw/status/messages.toml has that code's status and sentence.
 -- Reads figures. Gives verdicts: the figures, with prior_reasons, prior_status and prior_message.
+{% set fitted = ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"] %}
+{% if has_flaws %}{% include "diagnostics/flaws.sql" %}{% endif %}
+
 {% filter step("weight_reasons") %}
 SELECT *,
     least(n_treated, n_control) < {{ MIN_ARM_ROWS }} AS few_rows,
     {{ (clustered and allows_few_clusters is undefined) | lower }} AND least(n_clusters_treated, n_clusters_control) < {{ MIN_ARM_ROWS }} AS few_clusters_in_arm,
+    {{ "n_arms < " ~ arms | length ~ " AND estimand IN ('ATO', 'ATM')" if by and arms | length > 2 else "false" }} AS absent_arm,
 
     share_without_overlap > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AS many_lack_overlap,
     n_unfollowed > 0 AND unfollowed_share >= extreme_share AS lack_follow_up,
@@ -25,8 +29,12 @@ SELECT *,
         OR greatest(largest_share_treated, largest_share_control) > {{ MAX_WEIGHT_SHARE }} AS extreme_weights,
     n_clusters < {{ MIN_CLUSTERS }} AS few_clusters,
 
+    {{ unadjusted | lower }} AS unadjusted,
+    blank_covariate IS NOT NULL AND n_without_overlap = 0 AND {{ "false" if recorded_after else "true" }} AS blank_among_controls,
+
     {{ trimmed | lower }} AS trimmed,
-    NOT {{ trimmed | lower }} AND n_unscored_treated + n_unscored_control > 0 AS groups_left_out,
+    left_out_share > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AS many_groups_left_out,
+    n_left_out > 0 AND NOT many_groups_left_out AS groups_left_out,
     {{ clipped | lower }} AS clipped,
     {{ capped | lower }} AS capped,
     n_no_treatment > 0 AS missing_treatment,
@@ -37,22 +45,27 @@ SELECT *,
     {% if auto %}
     CASE WHEN segmented THEN {{ sentence("use_by") }} END AS remedy
     {% else %}
-    CASE WHEN {{ offers_auto | lower }} AND estimand IN ('ATE', 'ATU'{{ ", 'ATT'" if arms | length == 2 }}) THEN {{ sentence("use_auto", segments=segments) }}
+    CASE {{ "WHEN numeric_code OR later_covariate THEN NULL " if has_flaws }}WHEN {{ offers_auto | lower }} AND estimand IN ('ATE', 'ATU'{{ ", 'ATT'" if arms | length == 2 }}) THEN {{ sentence("use_auto", segments=segments) }}
         ELSE {{ sentence("add_terms", segments=segments) }} END AS remedy
     {% endif %}
-FROM figures
+FROM {{ "flawed" if has_flaws else "figures" }}
 {% endfilter %}
 
+{% set perhaps_after = sentence("perhaps_after", covariate="blank_covariate") %}
 {% filter step("arm_verdicts" if transported else "verdicts") %}
-SELECT *, {{ judgement("weights", ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"], "prior_",
+SELECT *, {{ judgement("weights", ["flaw_reasons", "flaw_status", "flaw_message"] if has_flaws else fitted, "prior_",
     rows="CASE WHEN n_without_overlap > 0 THEN format('{} rows ({:.2f}% of the target population)', n_without_overlap, 100 * share_without_overlap) ELSE 'The rows' END",
-    cause="coalesce(nullif(concat_ws(', and ', treated_level_name, control_level_name), ''), 'the arms are separated, most of all by ' || most_different, 'their scores are extreme')",
+    cause="coalesce(absent_level, " ~ ("CASE WHEN n_without_overlap <= n_far THEN 'their scores are extreme' END, " if far_values else "") ~ "'the arms are separated, most of all by ' || most_different, 'their scores are extreme')",
+    flaws="CASE WHEN many_lack_overlap THEN nullif(flaw_message, '') || ' ' END" if has_flaws else "NULL",
+    way_out="NULL" if recorded_after else "' ' || CASE WHEN blank_covariate IS NULL THEN "
+        ~ sentence("narrow_population") ~ " ELSE " ~ sentence("narrow_if_before", after=perhaps_after) ~ " END",
+    after=perhaps_after,
+    or_trends="', or if the arms would have changed alike without it'" if has_baseline else "''",
     or_auto="CASE WHEN " ~ (offers_auto and not auto) | lower ~ " AND n_in_level BETWEEN 1 AND " ~ (MIN_ONE_ARMED_ROWS - 1) ~ " THEN " ~ sentence("pool_by_auto") ~ " END",
     terms="concat(most_uneven, ' and ' || nullif(n_uneven - 1, 0) || ' more')",
     fewest_clusters="least(n_clusters_treated, n_clusters_control)",
     effective_size="least(ess_treated, ess_control)",
     largest_share="greatest(largest_share_treated, largest_share_control)",
-    n_unscored="n_unscored_treated + n_unscored_control",
     or_weight="' or no sampling weight'" if sampled else "''",
     trim_range=trim_range) }}
 FROM weight_reasons

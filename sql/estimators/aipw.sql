@@ -56,5 +56,5 @@ SELECT predicted.*, estimates.cell_id, estimates.estimate, arm_w / estimates.wei
     (target / estimates.target_sum - mass) / estimates.per_mean AS lever
 FROM predicted
 JOIN (estimates JOIN estimates AS control ON control.cell_id = estimates.cell_id AND control.estimate_arm = 0)
-    ON predicted.estimate_arm = estimates.estimate_arm AND {{ in_cell("predicted") }}
+    ON predicted.estimate_arm = estimates.estimate_arm AND estimates.estimate IS NOT NULL AND {{ in_cell("predicted") }}
 {% endfilter %}

@@ -10,14 +10,14 @@
 SELECT cell_id, {{ constant("contrast", arms[1:]) or "contrast, " }}outcome_id, population, cell_group, segment,
     max(CASE WHEN estimate_arm > 0 THEN estimate END) AS centre_treated, max(CASE estimate_arm WHEN 0 THEN estimate END) AS centre_control,
     sum(CASE estimate_arm WHEN 0 THEN -naive ELSE naive END) + CASE count(naive) WHEN 2 THEN 0 END AS naive_difference,
-    min(lowest) AS lowest, max(highest) AS highest, sum(n_missing) AS n_missing, bool_and(is_finite) AS is_finite
+    min(lowest) AS lowest, max(highest) AS highest, {{ "max(zero_share)" if counts_zeros else "0" }} AS zero_share, sum(n_missing) AS n_missing, bool_and(is_finite) AS is_finite
 FROM estimates{{ in_contrasts() }} GROUP BY ALL
 {% endfilter %}
 
 {% filter step("contrasts") %}
 SELECT verdicts.population, verdicts.cell_group, verdicts.segment, verdicts.contrast, outcome_names.outcome_id, cell_id,
     estimand, focal, outcome, treated, control, n_treated, n_control, n_excluded, ess_treated, ess_control, max_abs_smd,
-    target_size, prior_reasons, prior_status, prior_message, missed, remedy, level, se_method, per_name, replicates, lowest, highest,
+    target_size, prior_reasons, prior_status, prior_message, missed, remedy, level, se_method, per_name, replicates, lowest, highest, zero_share,
     naive_difference, centre_treated, centre_control, variance_treated, variance_control, covariance, carrying_units,
     failed_replicates, centre_treated + rounding_treated AS mean_treated, centre_control + rounding_control AS mean_control,
     centre_treated - centre_control + (rounding_treated - rounding_control) AS difference,

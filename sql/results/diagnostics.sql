@@ -59,11 +59,18 @@ FROM (
         {% if clustered %}
         {{ at_least("n_clusters", "n_clusters", MIN_CLUSTERS, "few_clusters") }},
         {% endif %}
+        {% if unadjusted %}
+        {{ at_least("n_covariates", 0, 1, "unadjusted") }},
+        {% endif %}
+        {% for reason, applies in {"far_values": far_values, "numeric_code": numeric_codes, "later_covariate": recorded_after, "repeated_rows": repeated_rows} | items if applies %}
+        {{ at_most("has_" ~ reason, "CAST(" ~ reason ~ " AS INTEGER)", 0, reason) }},
+        {% endfor %}
         {% for applies, metric, value in [[trimmed, "n_trimmed", "n_unscored"], [clipped, "n_clipped", "n_clipped"], [capped, "n_capped", "n_capped"]] if applies %}
         {{ check(metric ~ "_treated", value ~ "_treated") }},
         {{ check(metric ~ "_control", value ~ "_control") }},
         {% endfor %}
-    ] AS listed
+    ]{% if by %} || list_filter([{{ at_most("share_in_failed_groups", "left_out_share", MAX_SHARE_WITHOUT_COUNTERPART, "many_groups_left_out") }}],
+        lambda failed: failed.value > 0){% endif %} AS listed
     FROM verdicts
     JOIN outcome_names ON outcome_id = verdicts.sample_id
     LEFT JOIN ranking ON {{ same("ranking", "verdicts", ranked) }}

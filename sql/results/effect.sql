@@ -3,12 +3,12 @@
 {% from "inference/scales.sql" import from_scale, on_scale %}
 {% from "inference/student.sql" import as_normal %}
 
--- An arm that missed its rare large values has both its mean and its variance too low. So for a sparse outcome each
+-- An arm that missed its rare large values has both its mean and its variance too low. So for a long tail each
 -- end of the interval uses the variance that would hold there, which grows as the mean squared.
 {% filter step("intervals") %}
 SELECT *, pow(effect_error, 2){{ " + CASE WHEN constant_outcome THEN borrowed ELSE 0 END" if scale == "difference" }} AS variance,
-    CASE WHEN sparse_outcome THEN least(variance_treated / mean_treated, sqrt(variance_treated)) ELSE 0 END AS growth_up,
-    CASE WHEN sparse_outcome THEN least(variance_control / mean_control, sqrt(variance_control)) ELSE 0 END AS growth_down,
+    CASE WHEN long_tail THEN least(variance_treated / mean_treated, sqrt(variance_treated)) ELSE 0 END AS growth_up,
+    CASE WHEN long_tail THEN least(variance_control / mean_control, sqrt(variance_control)) ELSE 0 END AS growth_down,
     (effect - z * (z * growth_down + sqrt(pow(z * growth_down, 2) + variance))) * if_bounded AS low,
     (effect + z * (z * growth_up + sqrt(pow(z * growth_up, 2) + variance))) * if_bounded AS high,
     least(abs(effect) / greatest(sqrt(variance + 2 * greatest(effect * growth_down, -effect * growth_up)), 1e-300), 40) * if_bounded AS t,

@@ -132,11 +132,30 @@ def test_columns_recorded_after_the_treatment_are_not_called_confounders(con, ar
     frame = frame.assign(visits_after=rng.poisson(1 + frame.z), member=(frame.z > 0) | (frame.id % 2 == 0))
     chosen = select(con, frame.assign(y=frame.y + 3 * opened + frame.visits_after + frame.member), control=0)
     rows = by_name(chosen)
-    for name in ("opened", "minutes", "link"):
-        assert name not in chosen and "afterwards" in rows[name]["reason"] and repr(name) in chosen.summary
-    assert "confounder" not in rows["visits_after"]["reason"] and "exclude" in rows["visits_after"]["reason"]
+    assert "opened" not in chosen and "afterwards" in rows["opened"]["reason"] and "'opened'" in chosen.summary
+    for name in ("minutes", "link", "visits_after"):
+        reason = rows[name]["reason"]
+        assert "confounder" not in reason and "exclude" in reason and repr(name) in chosen.summary
+    assert chosen.status == "no_overlap" and "recorded after" in chosen.message
     assert "member" in chosen  # only members are treated
     assert "opened" in select(con, control=0, keep="opened")
+
+
+@pytest.mark.parametrize("rule", ["every VIP", "nearly only VIPs", "whole cities"])
+def test_a_column_that_decides_the_treatment_is_kept(con, rule):
+    frame = campaign().assign(kind=lambda f: f.id % 10 if rule == "whole cities" else (f.id % 10 < 3) * 1)
+    z = {
+        "every VIP": frame.z | frame.kind,
+        "nearly only VIPs": frame.kind ^ (frame.id % 101 == 0),
+        "whole cities": (frame.kind > 4) * 1,
+    }[rule]
+    chosen = select(con, frame.assign(z=z, y=frame.y - frame.z + z + 3 * frame.kind, kind=frame.kind.astype(str)))
+    assert "kind" in chosen and "'kind'" in chosen.summary and chosen.status != "ok"
+
+
+def test_an_earlier_value_of_the_outcome_is_kept_however_close(con):
+    frame = campaign().assign(spend_before=lambda f: 20 * f.x).eval("y = y + spend_before").drop(columns="x")
+    assert "spend_before" in select(con, frame)
 
 
 def test_a_column_that_tells_who_bought_is_called_out(con):

@@ -94,7 +94,7 @@ def test_influence_is_what_leaving_the_row_out_does(con):
     fitted = fit(con, frame)
     rows, with_it = fitted.rows("influence", top=3), one(fitted)
     assert [row["ipw_rank"] for row in rows] == [1, 2, 3] and rows[0]["id"] == 7
-    assert with_it["status"] == "weak_overlap" and "carry the result" in with_it["message"]
+    assert with_it["status"] == "unstable" and "carry the result" in with_it["message"]
     without = one(fit(con, frame.drop(index=7)))
     assert rows[0]["ipw_influence"] == approx(with_it["estimate"] - without["estimate"], rel=0.02)
 

@@ -24,7 +24,7 @@ def test_a_sparse_outcome_gets_a_wider_interval_that_agrees_with_its_p_value(con
     frame["y"] = (rng.random(len(frame)) < 0.03) * rng.lognormal(3, 1.5, len(frame))
     fitted = fit(con, frame)
     row = one(fitted)
-    assert row["status"] == "weak_overlap" and "sparse" in row["message"]
+    assert row["status"] == "unstable" and "sparse" in row["message"]
     assert row["ci_high"] - row["ci_low"] > 1.2 * 2 * 1.96 * row["std_error"]
     edge = one(fitted, level=1 - row["p_value"])
     assert min(abs(edge["ci_low"]), abs(edge["ci_high"])) == approx(0, abs=1e-9)
@@ -34,7 +34,7 @@ def test_an_arm_without_events_is_no_proof(con):
     con.execute("CREATE TABLE t AS SELECT i < 60 AS z, i >= 60 AND i % 66 = 0 AS y, 0 AS never FROM range(4000) r(i)")
     row, never = fit(con, covariates=[]).rows("att", outcome=["y", "never"])
     assert row["ci_low"] < 0 < row["ci_high"] and row["p_value"] > 0.2
-    assert row["status"] == never["status"] == "weak_overlap"
+    assert row["status"] == never["status"] == "unstable"
 
 
 def test_a_gap_in_one_arm_spares_the_other_contrast(con):
