@@ -103,7 +103,10 @@ class Findings:
     def _ask(self, macro: str, arguments: Row) -> list[Row]:
         """A macro with a population of its own keeps it, unless the user names another."""
         own = {"estimand": self.asked_estimand} if "estimand" in MACROS[macro].defaults else {}
-        return self.disclosed.rows(macro, arguments | own)
+        rows = self.disclosed.rows(macro, arguments | own)
+        if "cost" in self.given and "cost" in MACROS[macro].arguments:  # one cost and margin suit one outcome
+            return [row for row in rows if row["outcome"] == rows[0]["outcome"]]
+        return rows
 
     @cached_property
     def placebo_fit(self) -> Disclosed:

@@ -70,7 +70,7 @@ def _summary(findings: Findings, rows: list[Row]) -> str:
         clauses.append((verb, _listed([_subject(findings, row) for row in same])))
     known = [f"{verb} {names}" for verb, names in clauses if verb]
     cause = wording.treatment(findings, rows[0] if len(findings.fit.arms) == 2 else None)
-    sentences = [f"{cause} {_joined(known, ', and ')}."] if known else []
+    sentences = [f"{wording.opening(cause)} {_joined(known, ', and ')}."] if known else []
     sentences += [f"These data cannot tell what {cause} does to {names}." for verb, names in clauses if not verb]
     return " ".join(sentences)
 

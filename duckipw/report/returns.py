@@ -13,11 +13,9 @@ def currency(findings: Findings, outcome: str) -> str:
 
 
 def returns(findings: Findings) -> Row:
-    pooled = findings.overall("roi")
-    outcome = pooled[0]["outcome"]
-    overall = [row for row in pooled if row["outcome"] == outcome]
-    cells = [row for row in findings.breakdown("roi") if row["outcome"] == outcome] if findings.cell_names else []
-    money = currency(findings, outcome)
+    overall = findings.overall("roi")
+    cells = findings.breakdown("roi") if findings.cell_names else []
+    money = currency(findings, overall[0]["outcome"])
 
     def cash(row: Row, name: str) -> str:
         return wording.amount(row[name], money, wording.margin(row, "profit_"))

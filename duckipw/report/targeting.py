@@ -37,8 +37,8 @@ def _peak(findings: Findings, rows: list[Row]) -> str:
     if best["estimate"] <= 0:
         return "No share of the ranking is estimated to earn more than it costs."
     return (
-        f"The curve peaks at the top {best['share_treated']:.0%}, and treating them {_gain(findings, best)}. "
-        "A peak owes something to chance."
+        f"The curve peaks at the top {best['share_treated']:.0%}, and treating them {_gain(findings, best)}, "
+        "against treating nobody. A peak owes something to chance."
     )
 
 

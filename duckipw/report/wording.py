@@ -4,7 +4,7 @@ import math
 
 from duckipw.disclosure import Answers
 from duckipw.report.findings import Findings, Row
-from duckipw.report.options import is_symbol
+from duckipw.report.options import is_symbol, look_up
 from duckipw.report.text import label
 from duckipw.spec.estimands import TRIAL_LABELS
 from duckipw.status import STATUSES
@@ -151,10 +151,17 @@ def comparison(findings: Findings, row: Row, per: bool = True) -> str:
 
 
 def treatment(findings: Findings, row: Row | None) -> str:
-    name = findings.label(findings.fit.request["treatment"])
+    """A column's name needs quotes to be read as a noun. The user's label for it does not."""
+    column = findings.fit.request["treatment"]
+    name = findings.label(column) if look_up(findings.options.labels, column) else f"“{label(column)}”"
     if not row or findings.fit.arms in (["0", "1"], ["false", "true"], ["0.0", "1.0"]):
-        return f"“{name}”"
-    return f"“{name}” being {label(row['treated'])} rather than {label(row['control'])}"
+        return name
+    return f"{name} being {label(row['treated'])} rather than {label(row['control'])}"
+
+
+def opening(words: str) -> str:
+    """As a sentence starts. A name such as iPhone keeps its case."""
+    return words[0].upper() + words[1:] if words.partition(" ")[0].islower() else words
 
 
 def population(findings: Findings) -> str:
@@ -185,7 +192,7 @@ def answer(findings: Findings, row: Row) -> str:
     base, past = ("multiply", "multiplied") if none else ("raise", "raised") if estimate > 0 else ("lower", "lowered")
     verb = f"would {base}" if findings.estimand in ("ATE", "ATU") else past
     verb = verb if row["status"] == "ok" else f"appears to {base}"
-    return f"{cause} {verb} {subject} by {spelt(effect(findings, row)).lstrip('−')}."
+    return f"{opening(cause)} {verb} {subject} by {spelt(effect(findings, row)).lstrip('−')}."
 
 
 def naive(findings: Findings, row: Row) -> str:

@@ -42,7 +42,7 @@ def test_a_rate_is_in_percentage_points_and_names_are_the_users(fitted, page):
     labels = {"Z": "the <b>mail", "bought": "purchases", "x": "Past spend"}
     shown, row = page(fitted, False, outcome="bought", title="<i>Spring", labels=labels), one(fitted, outcome="bought")
     assert shown.texts["title"] == shown.texts["h1"] == "<i>Spring" and "i" not in shown.tags
-    assert f"“the <b>mail” raised purchases by {100 * row['estimate']:.1f} percentage points." in shown.texts["main"]
+    assert f"The <b>mail raised purchases by {100 * row['estimate']:.1f} percentage points." in shown.texts["main"]
     (table,) = shown.table("effects")
     assert table["Control, weighted"] == f"{100 * row['mean_control']:.1f}%"
     assert table["95% interval"] == f"{100 * row['ci_low']:.1f} to {100 * row['ci_high']:.1f} pp"
