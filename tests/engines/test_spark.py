@@ -211,6 +211,7 @@ def test_bad_calls(spark, fits):
         ({"covariates": ["regoin"]}, "Did you mean 'region'"),
         ({"covariates": ["1 / spend"]}, "infinite"),
         ({"covariates": ["ln(spend)"]}, "infinite"),
+        ({"covariates": ["sqrt(x)"]}, "infinite"),
     ],
 )
 def test_refusals(spark, fits, arguments, message):
@@ -244,13 +245,14 @@ def operands(number):
 
 @pytest.mark.parametrize("number", ["DOUBLE", "INTEGER", "DECIMAL(9, 3)"])
 def test_each_allowed_operation_means_what_it_does_in_duckdb(spark, number):
-    """A row on which DuckDB raises an error, or divides a whole number by zero, is no part of any fit."""
+    """The guards leave out the rows for which Spark refuses a fit."""
     from duckipw.engines.spark.expressions import COMPARED
     from duckipw.engines.spark.steps import Steps
 
     con = operands(number)
     chosen = [each for each in COMPARED if number == "DOUBLE" or re.search(r"\b[xy]\b", each)]
     guards = {"i // j": "j <> 0", "i % j": "j <> 0"}
+    guards |= {f"{name}(x)": "x >= 0" for name in ("sqrt", "ln", "log", "log2", "log10")}
     values = []
     for each in chosen:
         guard = "abs(x) < 1e9" if re.match("x::(INT|BIG)", each) else guards.get(each, "true")

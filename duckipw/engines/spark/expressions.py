@@ -27,7 +27,7 @@ _PARTS = ("year", "quarter", "month", "day", "dayofweek", "dayofyear")
 COMPARED = (
     *("x + y", "x - y", "x * y", "x / y", "-x", "i // j", "i % j", "pow(x, y)", "abs(x)", "sign(x)", "sqrt(x)"),
     *("ln(x)", "log(x)", "log2(x)", "log10(x)", "exp(x)", "sin(x)", "cos(x)", "floor(x)", "ceil(x)"),
-    *("round(x)", "round(x, 1)", "p AND q", "p OR q", "NOT p", "p IS TRUE", "x BETWEEN y AND 3", "x IN (y, 2)"),
+    *("round(x)", "p AND q", "p OR q", "NOT p", "p IS TRUE", "x BETWEEN y AND 3", "x IN (y, 2)"),
     *("x::DOUBLE", "x::INTEGER", "x::BIGINT", "p::DOUBLE", "p::INTEGER", "i::VARCHAR", "d::VARCHAR", "s::DATE"),
     *("lower(t)", "upper(t)", "trim(t)", "length(t)", "t || u", "left(t, i)", "replace(t, u, 'c')", "t IN (u, 'a')"),
     *("t LIKE u", "starts_with(t, u)", "contains(t, u)", "DATE '2024-02-29'", "d BETWEEN e AND e"),
@@ -54,6 +54,8 @@ def check(con: duckdb.DuckDBPyConnection, table: str, covariate: str) -> None:
             remedy = "Compute it in a view, in Spark's own SQL."
             if isinstance(node, exp.Sub) and kinds == ("date",):
                 remedy = "Write date_diff('day', earlier, later)."
+            elif isinstance(node, exp.Round):
+                remedy = "Round to a whole number, as in round(x * 10)."
             raise InputError(
                 f"{node.sql('duckdb')}, in the covariate {covariate!r}, is not available on Spark, where it could "
                 f"mean something else. {remedy}"

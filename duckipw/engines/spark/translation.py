@@ -13,6 +13,7 @@ from duckipw.quoting import literal
 Node = exp.Expr
 Type = exp.DataType.Type
 PLACE = "_ipw_draw"  # a column that the engine adds, to sample by
+_AT, _ITEM = "_ipw_at", "_ipw_item"
 INFINITY = "CAST('inf' AS DOUBLE)"
 
 
@@ -57,6 +58,8 @@ def to_spark(tree: exp.Query, relations: Mapping[str, str], columns: Collection[
             union.replace(union.this)
     for renamed in [alias for alias in tree.find_all(exp.Alias) if isinstance(alias.this, exp.Columns)]:
         _expand_columns(renamed, tree)
+    for call in [call for call in tree.find_all(exp.Anonymous) if call.name.lower() == "generate_subscripts"]:
+        _number_items(call)
     for node in reversed(list(tree.dfs())):  # inside out
         parent, key, index = node.parent, node.arg_key, node.index
         if isinstance(node, exp.Table) and node.name in relations:
@@ -106,14 +109,15 @@ def _literal(node: exp.Literal) -> Node | None:
     return exp.var(f"{node.name}e0") if "." in node.name and "e" not in node.name.lower() else None
 
 
-def _cast(node: exp.Cast) -> Node | None:
+def _cast(node: exp.Cast, may_tie: bool = False) -> Node | None:
     """DuckDB rounds on the way to a whole number, and Spark truncates."""
     value = node.this.unnest()
     if isinstance(value, exp.Explode):  # allowed only outermost
         return value
     if node.to.is_type(*exp.DataType.INTEGER_TYPES) and not isinstance(value, exp.Predicate | exp.Literal | exp.Null):
-        wide = node.to.is_type(Type.BIGINT)
-        node.set("this", _like("round(CAST(:x AS DECIMAL(38, 9)))", x=value) if wide else _call("rint", _double(value)))
+        to_even, exact = "rint(double(:x))", "round(CAST(:x AS DECIMAL(38, 9)))"
+        by_type = f"IF(typeof(:x) IN ('double', 'float'), CAST({to_even} AS DECIMAL(38, 0)), {exact})"
+        node.set("this", _like(by_type if may_tie else exact if node.to.is_type(Type.BIGINT) else to_even, x=value))
     return None
 
 
@@ -159,23 +163,15 @@ def _concat(node: exp.Concat) -> Node:
 
 def _epoch(node: exp.TimeToUnix) -> Node:
     """The same in every session's time zone."""
-    since = "timestampdiff(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST(:x AS TIMESTAMP_NTZ))"
-    return _like(f"IF(typeof(:x) = 'timestamp', unix_micros(CAST(:x AS TIMESTAMP)), {since}) / 1e6", x=node.this)
+    at = "CAST(:x AS TIMESTAMP_NTZ)"
+    since = f"unix_date(CAST(:x AS DATE)) * 864e2 + hour({at}) * 3600 + minute({at}) * 60 + extract(SECOND FROM {at})"
+    return _like(f"IF(typeof(:x) = 'timestamp', unix_micros(CAST(:x AS TIMESTAMP)) / 1e6, {since})", x=node.this)
 
 
 def _logarithm(node: exp.Ln | exp.Log) -> Node:
     """Spark's is NULL from zero down, which would pass for a missing value."""
     log = _call("log10", node.this) if isinstance(node, exp.Log) and not node.expression else node
     return _like(f"IF(:x <= 0, -{INFINITY}, :log)", x=node.expression or node.this, log=log)
-
-
-def _round(node: exp.Round) -> Node:
-    """Spark rounds a double as it is printed, and DuckDB as it is held."""
-    if not (digits := node.args.get("decimals")):
-        return _call("round", node.this)
-    return _like(
-        "IF(typeof(:x) = 'double', round(:x * pow(10, :n)) / pow(10, :n), round(:x, :n))", x=node.this, n=digits
-    )
 
 
 def _date_diff(node: exp.DateDiff) -> Node | None:
@@ -198,7 +194,8 @@ def _format(node: exp.Format) -> Node:
 
 def _replaced(node: exp.Select) -> None:
     """Spark's star has no REPLACE."""
-    for star in [item for item in node.expressions if isinstance(item, exp.Star) and item.args.get("replace")]:
+    items = (item.this if isinstance(item, exp.Column) else item for item in node.expressions)
+    for star in [item for item in items if isinstance(item, exp.Star) and item.args.get("replace")]:
         replacements = star.args.pop("replace")
         star.set("except_", [*(star.args.get("except_") or []), *(exp.column(new.alias) for new in replacements)])
         node.set("expressions", [*node.expressions, *replacements])
@@ -224,10 +221,14 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
 
 # Our own values never meet these cases, and are spared the tests.
 _ON_USERS_VALUES: dict[type[Node], Callable[..., Node | None]] = {
+    exp.Cast: lambda node: _cast(node, may_tie=True),
     exp.Ceil: _unless_infinite("ceil"),
     exp.Div: lambda node: _like(f"IF(:b = 0, :a * {INFINITY}, double(:a) / :b)", a=node.this, b=node.expression),
     exp.Floor: _unless_infinite("floor"),
-    exp.Round: _round,
+    exp.Pow: lambda node: _like(
+        f"IF(:a = 1 AND :b IS NOT NULL OR :a = -1 AND abs(:b) = {INFINITY}, 1e0, pow(:a, :b))", a=node.this, b=node.expression
+    ),
+    exp.Sign: lambda node: _like("nanvl(sign(:x), 0e0)", x=node.this),
     exp.Sqrt: lambda node: _like(f"IF(:x < 0, -{INFINITY}, sqrt(:x))", x=node.this),
 }
 
@@ -273,3 +274,15 @@ def _expand_columns(renamed: exp.Alias, tree: Node) -> None:
     select = renamed.parent_select
     assert select
     select.set("expressions", [*columns, *(item for item in select.expressions if item is not renamed)])
+
+
+def _number_items(subscripts: exp.Anonymous) -> None:
+    """DuckDB unnests a list and its subscripts side by side, and Spark would cross them."""
+    select = subscripts.parent_select
+    assert select
+    numbered = _call("posexplode", subscripts.expressions[0])
+    names = exp.TableAlias(this=exp.to_identifier("_ipw_items"), columns=[exp.to_identifier(n) for n in (_AT, _ITEM)])
+    subscripts.replace(_like(f"{_AT} + 1"))
+    for unnested in [found for item in select.expressions for found in item.find_all(exp.Explode)]:
+        unnested.replace(exp.column(exp.Star(), _ITEM) if unnested.expressions else exp.column(_ITEM))  # max_depth
+    select.append("laterals", exp.Lateral(this=numbered, view=True, alias=names))
