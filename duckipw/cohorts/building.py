@@ -16,13 +16,12 @@ from duckipw.compile.templates import Step, as_query, needed, render
 from duckipw.credentials import redacted
 from duckipw.engines.duckdb import copies
 from duckipw.engines.duckdb.catalog import TableName
-from duckipw.engines.duckdb.connections import check_settings, check_writable, transaction
+from duckipw.engines.duckdb.connections import check_writable, transaction
 from duckipw.errors import InputError
 
 
 def build(con: duckdb.DuckDBPyConnection, database: Any, recipe: Recipe) -> Cohort:
     with transaction(con), ExitStack() as scratch:
-        check_settings(con)
         table, earlier = TableName("", "", ""), None
         if recipe.into:
             table = copies.destination(con, recipe.into)

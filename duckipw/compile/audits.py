@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from duckipw.compile import fingerprints
 from duckipw.compile.facts import has_long_terms
-from duckipw.compile.fingerprints import modelled_outcomes
 from duckipw.compile.templates import Step, needed, render
 from duckipw.spec.estimands import NO_FOCAL_ARM, Population
 from duckipw.spec.model import Model
@@ -20,7 +20,7 @@ class Audits:
     def fingerprints(self) -> list[Step]:
         """One row for each group."""
         digests = ["hashed"] if self.model.canary is None else ["hashed", "checksum"]
-        by_group, outcomes = bool(self.model.roles.by), modelled_outcomes(self.model)
+        by_group, outcomes = bool(self.model.roles.by), fingerprints.outcomes(self.model)
         summed = self._file("rows/fingerprints", digests=digests, outcomes=outcomes, by_group=by_group)
         return [*self._file("rows/source", numbered=False), *summed, Step("", "SELECT * FROM fingerprints")]
 

@@ -2,8 +2,10 @@
 
 import math
 import re
+from itertools import zip_longest
 from typing import Any
 
+from duckipw.compile.arguments import OUTCOMES, READS_OUTCOMES
 from duckipw.formula import Sql, text, total
 from duckipw.quoting import literal
 from duckipw.spec.columns import Column, nan_as_null
@@ -23,15 +25,17 @@ def facts_of(model: Model, dialect: Dialect) -> dict[str, Any]:
     stored = [] if model.scores else model.owned_stems  # computed ones follow from the rest
     written = [Column(model.written(stem), model.read(stem), "DOUBLE", ()) for stem in stored]
     roles = model.roles
-    outcomes = roles.outcomes + roles.baselines if model.modelled_outcomes else roles.outcomes[: request.censored]
+    watched = roles.outcomes + roles.baselines if model.modelled_outcomes else roles.outcomes[: request.censored]
+    computed = (roles.treatment, *roles.by, *roles.cluster, roles.sample_weight, roles.frequency)
+    computed += (*roles.computed_outcomes,)
     return {
         "fit_label": literal(f"The fit on {model.table_name}" + (f" named {request.name}" if request.name else "")),
         "fingerprint": {name: literal(value) for name, value in model.fingerprint.items()},
         "fingerprinted": _values(model, written),
-        "looks_up": model.design.looks_up,
+        "looks_up": model.design.looks_up or any(column and column.looks_up for column in computed),
         "shadow_check": "",
         "row_sum": _row_sum(model, dialect),
-        "stand_ins": _stand_ins([*model.roles.inputs, *written, *roles.stored(outcomes)]),
+        "stand_ins": _stand_ins([*model.roles.inputs, *written, *roles.stored(watched)]),
     }
 
 
@@ -52,8 +56,25 @@ def of_columns(columns: list[Column]) -> dict[str, Any]:
     }
 
 
-def modelled_outcomes(model: Model) -> list[dict[str, str]]:
-    return [{"name": literal(c.name), "value": nan_as_null(c.as_number)} for c in model.modelled_outcomes]
+def outcomes(model: Model) -> list[dict[str, Any]]:
+    """Those with digests of their own: the outcomes that have models, and then those that are expressions."""
+    settings = literal("; ".join(f"SET {name} = {literal(value)}" for name, value in model.settings.items()))
+    listed = [(column, "") for column in model.modelled_outcomes]
+    listed += [(column, settings) for column in model.roles.computed_outcomes if model.settings]
+    return [
+        {"k": k, "name": literal(column.name), "value": nan_as_null(column.as_number), "settings": made_under}
+        for k, (column, made_under) in enumerate(listed)
+    ]
+
+
+def may_be_misread(model: Model) -> str:
+    """Whether the call's outcomes include an expression, and the reader has other settings than the fit had."""
+    if not model.settings:
+        return ""
+    pairs = zip_longest(model.roles.outcomes, model.roles.baselines)
+    names = [y.name for y, baseline in pairs if not y.is_stored or (baseline and not baseline.is_stored)]
+    differs = (f"current_setting('{name}')::VARCHAR <> {literal(value)}" for name, value in model.settings.items())
+    return f"{READS_OUTCOMES} AND list_has_any({OUTCOMES}, {literal(names)}) AND ({' OR '.join(differs)})"
 
 
 def _values(model: Model, written: list[Column]) -> list[str]:

@@ -67,16 +67,21 @@ class Stages:
     def _guard(self, **guarded: Any) -> Part:
         """`guarded` are the facts of the user's table, where that is not what was fitted."""
 
-        def checked(digest: str, outcomes: list[dict[str, str]]) -> list[Part]:
+        def checked(digest: str, outcomes: list[dict[str, Any]]) -> list[Part]:
             facts: dict[str, Any] = {**guarded, "digests": [digest], "outcomes": outcomes}
             counted = [file("rows/segment_count"), file("rows/guard", segmented=True, **facts)]
             guard = Choice({SEGMENTED: counted}, [file("rows/guard", segmented=False, **facts)])
             return [file("rows/fingerprints", by_group=False, **facts), guard]
 
         def by(digest: str) -> Part:
-            outcomes = guarded.get("outcomes") or fingerprints.modelled_outcomes(self.model)
+            outcomes = guarded.get("outcomes") or fingerprints.outcomes(self.model)
+            modelled = [outcome for outcome in outcomes if not outcome["settings"]]
             uses_models = f"{self.doubly_robust} AND {arguments.ESTIMATES}"
-            return Choice({uses_models: checked(digest, outcomes)} if outcomes else {}, checked(digest, []))
+            options = {uses_models: modelled} if modelled else {}
+            if misread := guarded.get("misread", fingerprints.may_be_misread(self.model)):
+                both = {f"{misread} AND {uses_models}": outcomes} if modelled else {}
+                options = both | {misread: outcomes[len(modelled) :]} | options
+            return Choice({test: checked(digest, listed) for test, listed in options.items()}, checked(digest, []))
 
         if self.model.canary is None:
             return by("hashed")

@@ -14,6 +14,7 @@ from duckipw.errors import InputError
 from duckipw.frame import cells
 from duckipw.frame.bind import bind
 from duckipw.frame.panel import Panel, read_panel, save_periods
+from duckipw.frame.settings import behind_outcomes
 from duckipw.frame.treatment import read_arms
 from duckipw.quoting import identifier, literal
 from duckipw.spec.design import Arms
@@ -97,12 +98,13 @@ def _guarded(engine: Engine, table: str, model: Model, panel: Panel, arms: Arms)
     """The facts by which the guard tells that the user's table is still as it was fitted."""
     roles = replace(panel.roles, by=(), key=(*panel.identity, panel.time))
     seen = replace(model, roles=roles, arms=arms, scores=(Scoring("*"),))  # it holds no scores
-    facts = fingerprints.facts_of(seen, engine.dialect) | {"outcomes": fingerprints.modelled_outcomes(seen), "by": []}
+    seen = replace(seen, settings=behind_outcomes(engine, roles))
+    facts = fingerprints.facts_of(seen, engine.dialect) | {"outcomes": fingerprints.outcomes(seen), "by": []}
     summed = render("rows/fingerprints", facts | {"digests": ["hashed", "checksum"], "by_group": False})
     query = as_query([Step("source", f"SELECT * FROM {table}"), *summed, Step("", "SELECT * FROM fingerprints")])
     found = dict(zip(engine.columns(query), map(literal, engine.rows(query)[0]), strict=True))
-    kept = {name: facts[name] for name in ("fingerprinted", "row_sum", "stand_ins", "outcomes", "by")}
-    return kept | {"fingerprint": found, "n_rows": arms.rows}
+    kept = {name: facts[name] for name in ("fingerprinted", "row_sum", "stand_ins", "outcomes", "by", "looks_up")}
+    return kept | {"fingerprint": found, "n_rows": arms.rows, "misread": fingerprints.may_be_misread(seen)}
 
 
 STUDY = Rollout()

@@ -10,6 +10,7 @@ from duckipw.frame.collations import foldings
 from duckipw.frame.covariates import Covariates, read_column, read_covariates
 from duckipw.frame.flaws import find_flaws
 from duckipw.frame.profile import Profiler
+from duckipw.frame.settings import behind_outcomes
 from duckipw.frame.terms import build_design
 from duckipw.frame.treatment import read_arms
 from duckipw.frame.trial import treatment_in_trial, with_trial
@@ -53,7 +54,7 @@ def bind(engine: Engine, request: Request, own: tuple[Arms, Nuisance] | None = N
         request, roles, arms, design, own[1:] if own else _nuisances(request, roles, arms), engine.token, row_id
     )
     check_values(engine, model)
-    model = replace(model, frequency_total=total)
+    model = replace(model, frequency_total=total, settings=behind_outcomes(engine, roles))
     _check_key(engine, model)
     groups, has_null_group = _save_groups(engine, roles)
     model = replace(model, groups=groups, has_null_group=has_null_group, clusters=_count_clusters(engine, roles))

@@ -80,8 +80,7 @@ def read_covariates(engine: Engine, types: Mapping[str, str], request: Request) 
     for name in foldings(engine, [covariate.column for covariate in main.values()]):
         column = main[name].column
         main[name] = replace(main[name], column=replace(column, sql=f"decode(encode({column.sql}))"))
-    looks_up = [_looks_up(engine, each.column) for each in main.values() if not each.column.is_stored]
-    return Covariates(tuple(main.values()), tuple(interactions), any(looks_up))
+    return Covariates(tuple(main.values()), tuple(interactions), any(each.column.looks_up for each in main.values()))
 
 
 def plain_entries(entries: tuple[str, ...]) -> list[str]:
@@ -96,13 +95,13 @@ def _shorthand(types: Mapping[str, str], entry: str) -> re.Match[str] | None:
     return None if found and columns.lookup(types, entry) else found
 
 
-def _looks_up(engine: Engine, column: Column) -> bool:
+def _looks_up(engine: Engine, column: Column, role: str) -> bool:
     """What a macro of the user's hides: TRY takes neither a subquery nor a function such as random()."""
     try:
         engine.columns(f"SELECT TRY({column.sql}) FROM {engine.table}")
     except duckdb.BinderException as error:
         if "volatile" in str(error):
-            raise columns.unrepeatable(column.name, "covariate") from None
+            raise columns.unrepeatable(column.name, role) from None
         return True
     return False
 
@@ -137,4 +136,5 @@ def read_column(engine: Engine, types: Mapping[str, str], entry: str, role: str 
     # The line break ends a trailing comment.
     sql = f"({entry}\n)" if "--" in entry else f"({entry})"
     (kind,) = engine.columns(f"SELECT {sql} AS value FROM {engine.table}").values()
-    return Column(entry, sql, kind, reads)
+    column = Column(entry, sql, kind, reads)
+    return replace(column, looks_up=_looks_up(engine, column, role))

@@ -30,6 +30,7 @@ class Column:
     type: str
     reads: tuple[str, ...]
     folding: tuple[str, ...] = ()  # see frame/collations.py
+    looks_up: bool = False  # it calls a macro that reads another table
 
     @property
     def is_stored(self) -> bool:
@@ -134,6 +135,8 @@ def columns_read(types: Mapping[str, str], expression: str, role: str = "covaria
     calls = [(call.name.lower(), len(call.expressions)) for call in tree.find_all(exp.Anonymous)]
     if tree.find(*clocks) or ("age", 1) in calls or any(name in UNREPEATABLE for name, _ in calls):
         raise unrepeatable(expression, role)
+    if role in ("outcome", "baseline") and any(name in ("getvariable", "current_setting") for name, _ in calls):
+        raise unrepeatable(expression, role)  # no fingerprint would show it
     # The first part of a.b is the column, and b its field.
     names = [column.parts[0].name for column in tree.find_all(exp.Column)]
     return tuple(dict.fromkeys(require(types, name, role).name for name in names))

@@ -53,6 +53,11 @@ class Roles:
         return tuple(changes) or self.outcomes
 
     @property
+    def computed_outcomes(self) -> list[Column]:
+        """The outcomes and baselines that are expressions."""
+        return [column for column in self.outcomes + self.baselines if not column.is_stored]
+
+    @property
     def unit(self) -> tuple[Column, ...]:
         """What names the independent unit: the cluster, else the key within its group. Empty if only the row does."""
         return self.cluster or (self.key and self.by + self.key)
@@ -82,6 +87,7 @@ class Model:
     table_name: str = ""
     canary: int | None = None  # see compile/fingerprints.py; None where the engine's hash never changes
     fingerprint: Mapping[str, float] = field(default_factory=dict)
+    settings: Mapping[str, str] = field(default_factory=dict)  # see frame/settings.py
     curves: tuple[str, ...] = ()  # the further terms of the bias check, as SQL over sql/rows/units.sql
     flaws: tuple[Flaw, ...] = ()
     reads_once: bool = False  # whether a query holds the rows, and does not scan them for each step

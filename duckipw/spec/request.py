@@ -11,6 +11,7 @@ from duckipw.limits import MAX_DEGREE, MAX_PERIODS
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
 from duckipw.spec.calls import ARGUMENTS
 from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS
+from duckipw.spec.estimators import description
 
 PARAMETRIC = (*METHODS, "normal")
 
@@ -109,7 +110,7 @@ class Request:
         def plain(value: Any) -> Any:
             if isinstance(value, tuple):
                 return list(value)
-            return value if isinstance(value, str | int | float | None) else " ".join(str(value).split())
+            return value if isinstance(value, str | int | float | None) else description(str(value))
 
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 

@@ -12,9 +12,13 @@ SELECT CASE{{ shadow_check }}
     WHEN n_rows <> {{ n_rows }} THEN error({{ sentence("stale_rows", fit=fit_label, fitted_rows=n_rows) }})
     WHEN {{ differs(digests[0]) }} THEN error({{ sentence("stale_values", fit=fit_label) }})
     {% for outcome in outcomes %}
-    WHEN {{ differs(digests[0] ~ "_" ~ loop.index0) }}
-        AND EXISTS (FROM outcome_names, arguments WHERE {{ loop.index0 }} IN (outcome_model, per_model))
+    WHEN {{ differs(digests[0] ~ "_" ~ outcome.k) }}
+    {% if outcome.settings %}
+        THEN error({{ sentence("other_settings", outcome=outcome.name, settings=outcome.settings) }})
+    {% else %}
+        AND EXISTS (FROM outcome_names, arguments WHERE {{ outcome.k }} IN (outcome_model, per_model))
         THEN error({{ sentence("stale_outcome", outcome=outcome.name) }})
+    {% endif %}
     {% endfor %}
     {% if segmented %}
     WHEN n_segments > {{ MAX_SEGMENTS }} THEN error({{ sentence("many_segments") }})

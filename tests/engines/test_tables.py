@@ -318,17 +318,6 @@ def test_a_path_must_be_a_database(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 
 
-@pytest.mark.skipif(duckdb.__version__ < "2", reason="DuckDB 1.5 has no such setting")
-def test_upper_case_identifiers_refuse_a_fit_and_spare_the_rest(con):
-    fit(con, FRAME, into="copy")
-    con.execute("SET preserve_identifier_case = 'uppercase'")
-    with pytest.raises(duckipw.InputError, match="preserve_identifier_case.*RESET"):
-        fit(con)
-    assert duckipw.load(con, "copy").request["into"] == "copy"
-    duckipw.drop(con, "copy")
-    assert con.sql("SELECT table_name FROM duckdb_tables()").fetchall() == [("t",)]
-
-
 def test_a_row_inserted_after_a_fit_has_no_score(con):
     fit(con, campaign(300))
     con.execute("INSERT INTO t (id) VALUES (-1)")

@@ -1,10 +1,13 @@
 """A fit is stale when a value that its model reads has changed, by whatever means, and only then."""
 
+import shutil
+
 import duckdb
 import pytest
 from support import campaign, fit, load, one
 
 import duckipw
+from duckipw import jobs
 
 TABLE = """
 CREATE TABLE t AS SELECT * REPLACE (z::INTEGER AS z, flag::INTEGER AS flag, id::INTEGER AS id),
@@ -112,3 +115,49 @@ def test_a_temporary_table_does_not_answer_for_the_fitted_one(fitted, kind):
         assert one(result) == pytest.approx(before)
     finally:
         con.execute(f"DROP {kind} temp.t")
+
+
+@pytest.mark.parametrize("write_scores", [True, False])
+def test_every_role_may_read_a_lookup_table_or_the_time_zone(con, write_scores):
+    roles = {
+        "treatment": "rate_of(z) > 0",
+        "outcome": "y + rate_of(spend)",
+        "cluster": "hour(seen) * 60 + minute(seen)",
+    }
+    result = fit(prepared(con), **roles, covariates=["x", "rate_of(tier)"], write_scores=write_scores)
+    assert one(result)["status"] == "ok"
+    for change in ("SET TimeZone = 'Asia/Tokyo'", "SET TimeZone = 'UTC'; UPDATE rates SET rate = 1 WHERE tier = 0"):
+        con.execute(change)
+        with pytest.raises(duckipw.StaleError):
+            result.rows("att")
+
+
+def test_a_copy_of_the_database_does_not_answer_for_its_original(tmp_path):
+    with duckdb.connect(tmp_path / "shop.duckdb") as con:
+        expected = one(fit(con, campaign(400)))["estimate"]
+        con.execute("CREATE VIEW effect AS SELECT estimate FROM ipw_att('t')")
+    shutil.copy(tmp_path / "shop.duckdb", tmp_path / "later.duckdb")
+    with duckdb.connect(tmp_path / "shop.duckdb") as con:
+        con.execute(f"ATTACH '{tmp_path / 'later.duckdb'}'; UPDATE later.t SET y = 2 * y")
+        for call in ("later.ipw_att('t')", """\"Later".main.ipw_att( 'main.T', se := 'fixed')"""):
+            with pytest.raises(duckdb.Error, match="in another database"):
+                con.sql(f"SELECT estimate FROM {call}").fetchall()
+        calls = ["ipw_att('t')", "shop.ipw_att('t')", "later.ipw_att('later.t')", "later.effect"]
+        found = con.execute(" UNION ALL ".join(f"SELECT estimate FROM {call}" for call in calls)).fetchall()
+        assert sorted(estimate / expected for (estimate,) in found) == pytest.approx([1, 1, 2, 2])
+
+
+def test_a_sources_clock_counts_only_where_the_fit_reads_it(con):
+    load(con, campaign(400), "plain")
+    con.execute(
+        "CREATE VIEW loaded AS SELECT *, now() AS loaded_at, epoch_us(now()) % 99991 + id % 7 AS age FROM plain"
+    )
+    for name, covariates in (("steady", "x"), ("aging", ["x", "age"])):
+        duckipw.fit(con, "loaded", into=name, treatment="z", covariates=covariates, outcome="y")
+
+    def stale():
+        return [finding.table for finding in jobs.check(con) if finding.status == "stale"]
+
+    assert stale() == ["aging"]
+    con.execute("UPDATE plain SET flag = 1 - flag WHERE id = 7")
+    assert stale() == ["aging", "steady"]

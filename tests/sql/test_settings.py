@@ -1,9 +1,10 @@
 """No setting of DuckDB's changes an answer, whether the reader has it or the fit."""
 
 import duckdb
+import oracle
 import pandas as pd
 import pytest
-from support import campaign, fit, flat
+from support import campaign, fit, flat, one
 
 import duckipw
 from duckipw.spec.calls import MACROS
@@ -41,9 +42,14 @@ DESIGN = {
     "by": "shop",
     "cluster": "home",
 }
+# Given to every macro that takes the argument, so that a new macro needs an entry only for an argument of its own.
+VALUES = {"cost": 0.5, "duration": "before", "event": "bought", "rule_sql": "x > 0", "rank_sql": "visits", "bins": 3}
 NEEDED = {"placebo": {"outcome": "before"}, "heterogeneity": {"segment": "tier"}}
-NEEDED |= {"policy": {"rule_sql": "x > 0"}, "uplift": {"rank_sql": "visits", "bins": 3}}
-CALLS = [(macro, NEEDED.get(macro, {})) for macro in MACROS] + [
+CALLS = [
+    (name, {key: VALUES[key] for key in macro.arguments if key in VALUES} | NEEDED.get(name, {}))
+    for name, macro in MACROS.items()
+] + [
+    ("att", {"outcome": "y > 6", "segment": "x", "segment_bins": 2, "cap_outcome": 0.9}),
     ("att", {"segment": "tier", "se": "bootstrap", "replicates": 20, "scale": "ratio"}),
     ("ate", {"across_groups": True, "per": "visits", "outcome": "y"}),
     ("balance", {"covariates": ["Region", "seen", "before"], "ks": True}),
@@ -74,17 +80,18 @@ def connection(**settings):
 
 
 def answer(fitted, macro, arguments):
-    """A macro that is not for this design must refuse alike."""
+    """A macro that is for another design must refuse alike."""
     try:
         rows = fitted.rows(macro, **{"replicates": 20} if macro in ("bootstrap", "heterogeneity") else {}, **arguments)
     except duckipw.InputError as error:
+        assert "design" in str(error)
         return [{"refusal": str(error)}]
     rows = [{name.lower(): value for name, value in flat(row).items() if name != "seen"} for row in rows]
     return sorted(rows, key=lambda row: row["id"]) if "id" in rows[0] else rows
 
 
 def same(found, expected):
-    return found == [pytest.approx(row) for row in expected]
+    return list(found) == [pytest.approx(row) for row in expected]
 
 
 @pytest.fixture(scope="module")
@@ -148,3 +155,31 @@ def test_what_a_collation_joined_in_the_fit_stays_joined():
         fitted = fit(con, **design)
         con.execute("RESET default_collation")
         assert [row["estimate"] for row in fitted.rows("att")] == pytest.approx(expected)
+
+
+@pytest.mark.skipif(duckdb.__version__ < "2", reason="DuckDB 1.5 has no such setting")
+def test_a_session_with_names_in_capitals_fits_reports_and_publishes(tmp_path):
+    with connection(preserve_identifier_case="uppercase") as con:
+        fitted = fit(con, campaign(400))
+        assert one(fitted)["estimate"] == pytest.approx(oracle.att(campaign(400)))
+        fitted.report(tmp_path / "report.html", one_page=True)
+        duckipw.publish(con, tmp_path / "out.duckdb")
+        duckipw.drop(con, "t")
+        assert con.sql("SELECT 1 AS probe").columns == ["PROBE"]
+
+
+def test_an_outcome_expression_is_read_as_it_was_declared():
+    with connection(TimeZone="UTC") as con:
+        outcomes = ["visits / 2", "hour(seen)", "Region = 'a' IS TRUE", "y"]
+        fitted = fit(con, awkward(), treatment="bought", covariates="x", outcome=outcomes)
+        before = fitted.rows("att")
+        for setting in ("integer_division = true", "TimeZone = 'Asia/Tokyo'", "default_collation = 'nocase'"):
+            con.execute(f"SET {setting}")
+            with pytest.raises(duckipw.InputError, match="other settings") as refusal:
+                fitted.rows("att")
+            assert one(fitted, outcome="y")["estimate"] == pytest.approx(before[-1]["estimate"])
+            con.execute(str(refusal.value).partition(" Run ")[2].removesuffix("."))
+        con.execute("SET TimeZone = 'Atlantic/Reykjavik'")  # which keeps every value
+        assert same(map(flat, fitted.rows("att")), map(flat, before))
+        con.execute("SET TimeZone = 'UTC'; UPDATE t SET visits = 2 * visits")
+        assert fitted.rows("att")[0]["estimate"] == pytest.approx(2 * before[0]["estimate"])

@@ -94,10 +94,18 @@ def check_writable(con: duckdb.DuckDBPyConnection, catalog: str) -> None:
         )
 
 
-def check_settings(con: duckdb.DuckDBPyConnection) -> None:
-    """A fit finds the columns of its own queries by name."""
-    if con.sql("SELECT 1 AS probe").columns != ["probe"]:
-        raise InputError("A fit cannot be made with preserve_identifier_case = 'uppercase'. RESET it first.")
+@contextmanager
+def names_as_written(con: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """We find the columns of our own queries by name, and the session may turn every name into capitals."""
+    if con.execute("SELECT 1 AS probe").description[0][0] == "probe":
+        yield
+        return
+    con.execute("SET preserve_identifier_case = true")
+    try:
+        yield
+    finally:
+        with suppress(duckdb.Error):  # in an aborted transaction
+            con.execute("SET preserve_identifier_case = 'uppercase'")
 
 
 def abort_transaction(con: duckdb.DuckDBPyConnection) -> None:
@@ -111,16 +119,17 @@ def transaction(con: duckdb.DuckDBPyConnection) -> Iterator[None]:
     """Join the caller's transaction, or run in one of our own."""
     # A BEGIN inside a transaction would abort it, so look first: outside one, each statement has a new id.
     first, second = (con.execute("SELECT txid_current()").fetchall() for _ in range(2))
-    if first == second:
-        yield
-        return
-    con.execute("BEGIN")
-    try:
-        yield
-        con.execute("COMMIT")
-    except BaseException:
-        _roll_back(con)
-        raise
+    with names_as_written(con):
+        if first == second:
+            yield
+            return
+        con.execute("BEGIN")
+        try:
+            yield
+            con.execute("COMMIT")
+        except BaseException:
+            _roll_back(con)
+            raise
 
 
 def _roll_back(con: duckdb.DuckDBPyConnection) -> None:

@@ -4,6 +4,7 @@ Each fit has a dispatcher: a scalar macro that returns the query for a call. The
 beside the fit's table, which they find by name, so they are the same whichever fits there are.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import duckdb
@@ -48,7 +49,7 @@ def _call_text(model: Model) -> str:
 
 def _usual_queries(con: duckdb.DuckDBPyConnection, model: Model, name: str) -> dict[str, str]:
     """Those of the calls without arguments. Binding a dispatcher takes a quarter of a call on a small table."""
-    if not (model.roles.outcomes and model.request.design == "point"):
+    if not (model.roles.outcomes and model.request.design == "point") or model.settings:
         return {}
     defaults = arguments.defaults(model)
     calls = [("effect", estimand.lower()) for estimand in ("main", *model.main_estimands)]
@@ -89,17 +90,23 @@ def _entry(model: Model, table: TableName, usual: Mapping[str, str]) -> str:
 
 
 def _shadow_check(table: TableName) -> str:
-    """A clause for the guard. Without its database, a name in the schema main means a temporary table if it can."""
-    if table.schema != "main":
-        return ""
-    message = (
-        f"A temporary table or view hides the fitted table {table.name}. Drop it, or name the fitted one as "
-        "'database.schema.table'."
-    )
-    tests = (
-        f"SELECT lower({kind}_name) FROM duckdb_{kind}s() WHERE database_name = 'temp'" for kind in ("table", "view")
-    )
-    return f"\n    WHEN lower({literal(table.name)}) IN ({' UNION ALL '.join(tests)}) THEN error({literal(message)})"
+    """Clauses for the guard of a name without its database, which another table may answer to."""
+    # A copy of a database has the same macros as its original, so only the statement's text shows whose was called.
+    name = f"""'("?{re.escape(table.schema)}"?\\.)?"?{re.escape(table.name)}"?'"""
+    called = literal(rf"""(?i)("[^"]+"|\w+)\.(?:"?main"?\.)?"?ipw_\w+"?\s*\(\s*{name}""")
+    others = "SELECT lower(database_name) FROM duckdb_databases() WHERE database_name <> current_database()"
+    callers = f"""SELECT lower(trim(unnest(regexp_extract_all(current_query(), {called}, 1)), '"'))"""
+    refusals = {f"EXISTS ({callers} INTERSECT {others} AND NOT internal)": ELSEWHERE}
+    if table.schema == "main":
+        temporary = " UNION ALL ".join(
+            f"SELECT lower({kind}_name) FROM duckdb_{kind}s() WHERE database_name = 'temp'"
+            for kind in ("table", "view")
+        )
+        refusals[f"lower({literal(table.name)}) IN ({temporary})"] = (
+            f"A temporary table or view hides the fitted table {table.name}. Drop it, or name the fitted one as "
+            "'database.schema.table'."
+        )
+    return "".join(f"\n    WHEN {test} THEN error({literal(message)})" for test, message in refusals.items())
 
 
 def create_directory(catalog: str, fits: Sequence[tuple[str, str | None, str]]) -> str:

@@ -16,6 +16,7 @@ from duckipw.engines.duckdb.arrow import copy_rows
 from duckipw.engines.duckdb.connections import translated
 from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.errors import InputError
+from duckipw.frame import settings
 from duckipw.frame.bind import read_roles
 from duckipw.frame.covariates import read_column
 from duckipw.methods import METHODS, OUTCOME_MODELS
@@ -56,6 +57,8 @@ def refit_bootstrap(
         answer, engine = fit.query("bootstrap", **asked), DuckEngine(fit.connection(), fit.stored.table)
         engine.table = f"(FROM {engine.table}{where_clause(request.get('where'))})"
         rows = _check_size(engine, replicates)
+        for name, value in settings.current(engine).items():  # which the fit's expressions may depend on
+            scratch.execute(f"SET {name} = {literal(value)}")
         copy_rows(answer, scratch, "answer")
         _copy_units(fit, engine, scratch, calling)
         ((estimand,),) = scratch.execute("SELECT any_value(estimand) FROM answer").fetchall()

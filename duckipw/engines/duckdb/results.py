@@ -8,13 +8,13 @@ from typing import Any
 import duckdb
 
 from duckipw.engines.duckdb.catalog import current_database
-from duckipw.engines.duckdb.connections import open_for_reading, translated
+from duckipw.engines.duckdb.connections import names_as_written, open_for_reading, translated
 from duckipw.engines.duckdb.registry import Registry, StoredFit
 from duckipw.errors import IpwError, StaleError
 from duckipw.quoting import identifier, literal
 from duckipw.results import Fit
 from duckipw.spec import columns
-from duckipw.spec.calls import ARGUMENTS, COLUMNS, MACROS, TWINS, dispatched, entries
+from duckipw.spec.calls import ARGUMENTS, TWINS, dispatched, entries
 from duckipw.spec.records import model_of
 
 NUMERAL = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
@@ -118,12 +118,9 @@ class DuckFit(Fit):
             return self.connection().sql(self._statement(macro, arguments))
 
     def _rows(self, macro: str, arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
-        with self._explained(arguments):
-            result = self.connection().execute(self._statement(macro, arguments))
-            # Under preserve_identifier_case = 'uppercase' even our own columns come in capitals.
-            own = {name.upper(): name for name in COLUMNS.get(MACROS[macro].kind, ())}
+        with self._explained(arguments), names_as_written(con := self.connection()):
+            result = con.execute(self._statement(macro, arguments))
             names = [column[0] for column in result.description]
-            names = [own.get(name, name) for name in names]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
     def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str:

@@ -18,7 +18,6 @@ from duckipw.engines.duckdb.computing import ComputingEngine, suited_to_view
 from duckipw.engines.duckdb.connections import (
     abort_transaction,
     can_keep_fits,
-    check_settings,
     check_writable,
     transaction,
 )
@@ -59,7 +58,6 @@ def write_fit(
 ) -> StoredFit:
     """Fit the table as it stands or, given a source, a new copy or view of that."""
     with transaction(con):
-        check_settings(con)
         check_writable(con, table.catalog)
         public = installation.public_macros(con)
         installation.check_names_free(public, table.catalog)

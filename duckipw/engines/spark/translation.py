@@ -181,6 +181,12 @@ def _date_diff(node: exp.DateDiff) -> Node | None:
     return _like(counts[node.text("unit").upper()], a=node.expression, b=node.this)
 
 
+def _power(node: exp.Pow) -> Node:
+    """Java's is NaN where C's is 1."""
+    is_one = f":a = 1 AND :b IS NOT NULL OR :a = -1 AND abs(:b) = {INFINITY}"
+    return _like(f"IF({is_one}, 1e0, pow(:a, :b))", a=node.this, b=node.expression)
+
+
 def _unless_infinite(name: str) -> Callable[[Node], Node]:
     """Spark's gives a whole number, even for NaN."""
     return lambda node: _like(f"IF(abs(double(:x)) < 1e18, double({name}(:x)), :x)", x=node.this)
@@ -225,9 +231,7 @@ _ON_USERS_VALUES: dict[type[Node], Callable[..., Node | None]] = {
     exp.Ceil: _unless_infinite("ceil"),
     exp.Div: lambda node: _like(f"IF(:b = 0, :a * {INFINITY}, double(:a) / :b)", a=node.this, b=node.expression),
     exp.Floor: _unless_infinite("floor"),
-    exp.Pow: lambda node: _like(
-        f"IF(:a = 1 AND :b IS NOT NULL OR :a = -1 AND abs(:b) = {INFINITY}, 1e0, pow(:a, :b))", a=node.this, b=node.expression
-    ),
+    exp.Pow: _power,
     exp.Sign: lambda node: _like("nanvl(sign(:x), 0e0)", x=node.this),
     exp.Sqrt: lambda node: _like(f"IF(:x < 0, -{INFINITY}, sqrt(:x))", x=node.this),
 }
