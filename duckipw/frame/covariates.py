@@ -11,6 +11,7 @@ from duckipw.engines.base import Engine
 from duckipw.errors import InputError, did_you_mean
 from duckipw.frame.collations import foldings
 from duckipw.frame.formulas import refuse_formulas
+from duckipw.quoting import identifier
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
 from duckipw.spec.request import Request
@@ -137,4 +138,8 @@ def read_column(engine: Engine, types: Mapping[str, str], entry: str, role: str 
     sql = f"({entry}\n)" if "--" in entry else f"({entry})"
     (kind,) = engine.columns(f"SELECT {sql} AS value FROM {engine.table}").values()
     column = Column(entry, sql, kind, reads)
-    return replace(column, looks_up=_looks_up(engine, column, role))
+    if not _looks_up(engine, column, role):
+        return column
+    if reads:  # outside a SELECT list, a macro's subquery would take an argument for a column of its own table
+        sql = f"(SELECT {sql} FROM (SELECT {', '.join(map(identifier, reads))}) AS _ipw_row)"
+    return replace(column, sql=sql, looks_up=True)
