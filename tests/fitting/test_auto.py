@@ -113,3 +113,13 @@ def test_sampling_weights_choose_the_population(con):
 def test_what_it_cannot_do_is_refused(con, options, words):
     with pytest.raises(duckipw.InputError, match=words):
         fit(con, campaign(100), method="auto", **options)
+
+
+def test_thin_overlap_still_has_an_estimate_and_separation_has_none(con):
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame(rng.normal(size=(1000, 7)), columns=[*"abcdefy"])
+    pull = frame[[*"abcdef"]].sum(axis=1)
+    frame["z"] = rng.random(1000) < expit(0.7 * pull)
+    row = one(fit(con, frame.assign(y=frame.y + pull + frame.z), covariates=[*"abcdef"], method="auto"))
+    assert row["ci_low"] < 1 < row["ci_high"]
+    assert one(fit(con, frame.assign(z=pull > 0), covariates=[*"abcdef"], method="auto"))["status"] == "no_overlap"

@@ -145,3 +145,47 @@ def test_the_implied_variance_is_that_of_the_scores(con, options):
         checks = {row["metric"]: row["value"] for row in fitted.rows("diagnostics", estimand=estimand)}
         assert checks["implied_variance_ratio"] == pytest.approx(ratio)
         assert ("thin_tail" in one(fitted, estimand)["reasons"]) == (ratio > 2) == (estimand != "atu")
+
+
+def awkward(kind, rows=3000):
+    """Confounding that no slope, square or product of two columns shows."""
+    rng = np.random.default_rng(5)
+    x, level = rng.uniform(-1, 1, rows), rng.integers(0, 30, rows)
+    mean = np.sin(3 * np.pi * x) if kind == "waves" else np.where(level % 2, 2 * x, -2 * x)
+    z = (rng.random(rows) < expit(0.6 * mean - 0.5)).astype(int)
+    return pd.DataFrame({"x": x, "u": level.astype(str), "z": z, "mean": mean, "y": mean + z + rng.normal(size=rows)})
+
+
+def test_waves_and_slopes_by_level_are_found_in_their_own_groups(con):
+    causes = {"levels": "the product of x and u", "waves": "a curve in x"}
+    frame = pd.concat(awkward(kind).assign(kind=kind) for kind in causes)
+    fitted = fit(con, frame, covariates=XU, by="kind")
+    rows = fitted.rows("att")
+    assert [row["bias"] for row in rows] == pytest.approx(true_bias(fitted), rel=0.25)
+    assert all(row["status"] == "imbalanced" and causes[row["kind"]] in row["message"] for row in rows)
+    assert one(fit(con, awkward("levels"), "alone", covariates=XU))["bias"] == pytest.approx(rows[0]["bias"], rel=1e-5)
+    for row in fit(con, covariates=XU, by="kind", method="auto").rows("att"):
+        assert row["status"] == "ok" and row["ci_low"] < 1 < row["ci_high"]
+
+
+def test_a_cut_in_a_score_past_which_all_are_treated_is_found(con):
+    rng = np.random.default_rng(6)
+    frame = pd.DataFrame(rng.normal(size=(3000, 7)), columns=[*"abcdefy"])
+    frame["z"] = (frame[[*"abcdef"]].sum(axis=1) > 3.5) | (rng.random(3000) < 0.3)
+    assert "unmatched" in one(fit(con, frame, covariates=[*"abcdef"]))["reasons"]
+    assert one(fit(con, covariates=[*"abcdef"], method="auto"))["status"] == "no_overlap"
+
+
+def test_a_fit_in_place_is_checked_alike(con):
+    stored = one(fit(con, flags(), covariates=XU))
+    computed = one(fit(con, flags(), "plain", covariates=XU, write_scores=False))
+    assert computed["bias"] == pytest.approx(stored["bias"]) and computed["message"] == stored["message"]
+
+
+@pytest.mark.parametrize("options", [{}, {"outcome_model": "linear"}, {"method": "auto"}], ids=str)
+def test_with_a_baseline_it_is_the_change_that_is_checked(con, options):
+    frame = flags().assign(before=lambda d: d["mean"], nothing=0.0)
+    unbiased = one(fit(con, frame, covariates=XU, baseline="before", **options))
+    assert unbiased["status"] == "ok" and abs(unbiased["bias"]) < unbiased["std_error"]
+    biased = one(fit(con, covariates=XU, baseline="nothing", **options))
+    assert biased["estimate"] - biased["bias"] == pytest.approx(1, abs=0.12)
