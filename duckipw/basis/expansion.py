@@ -11,7 +11,7 @@ from duckipw.basis import screens
 from duckipw.basis.curves import Curve, evaluate
 from duckipw.basis.rules import find_rules
 from duckipw.basis.shapes import Shape
-from duckipw.basis.study import Study, solve, spreads
+from duckipw.basis.study import Study, solve, spreads, standardised
 from duckipw.basis.treatment import Scores
 
 SCREENED_COLUMNS = 60
@@ -88,6 +88,18 @@ def expand(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores], lean: 
     scales = spreads(values)
     values /= scales[:, None]
     return Expansion(curves, values, centres, scales, errors, _p_value(errors, passed_over))
+
+
+def joint_p_value(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores]) -> float:
+    """Of many slight misfits together. The covariates are picked by their lines, since misfit would bias the test."""
+    strength = _strength(standardised(study.x[[shape.column for shape in shapes]]), standardised(1.0 * study.in_arm))
+    best = [shapes[j] for j in np.argsort(-strength, kind="stable")[:TRIPLED_COLUMNS]]
+    curves = [curve for shape in best for curve in shape.curves()]
+    curves += [Curve("product", (a.step() or a.factor(), b.factor())) for a, b in permutations(best, 2)]
+    if not curves:
+        return 1.0
+    values = standardised(evaluate(curves, study.x))
+    return math.erfc(max(scores.joint_test(values) for scores in arms) / math.sqrt(2)) / 2 * len(arms)
 
 
 def _curves(

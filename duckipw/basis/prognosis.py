@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckipw.basis.curves import Curve, Ramp
-from duckipw.basis.expansion import expand
+from duckipw.basis.expansion import expand, joint_p_value
 from duckipw.basis.shapes import Shape
 from duckipw.basis.stepwise import RIDGE_UNITS, choose_curves, regressions
 from duckipw.basis.study import Study, solve
@@ -39,7 +39,8 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
     p /= p.sum(axis=0)
     arms, linear = len(study.in_arm), len(study.linear)
     shapes = [Shape.of(j, study.x[j]) for j in study.varying.tolist()]
-    expansion = expand(study, shapes, [Scores(study, arm, study.linear, p[arm]) for arm in range(1, arms)], lean=True)
+    scores = [Scores(study, arm, study.linear, p[arm]) for arm in range(1, arms)]
+    expansion = expand(study, shapes, scores, lean=True)
     problems = list(regressions(study, np.vstack([study.linear, expansion.values])))
     most = min(MAX_CURVES + 4 * (len(study.outcomes) - 1), MAX_CURVES_OF_MANY_OUTCOMES)
     chosen = choose_curves(study, expansion, problems, most)
@@ -75,5 +76,7 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
         squares = np.maximum(~np.isnan(study.outcomes) @ w**2, 1e-300)
         noise[:, arm, k] = np.sqrt((study.by_unit(residuals * w) ** 2).sum(axis=1) / squares)
     errors, curves = expansion.errors, expansion.curves
-    missed = curves[errors.argmax()] if curves else None
-    return Prognosis(kept, slopes * units[..., None], noise * units[..., None], missed, expansion.p_value)
+    missed, p_value = curves[errors.argmax()] if curves else None, expansion.p_value
+    if curves and not len(study.outcomes):  # then the tests of the scores are all there is
+        p_value = min(p_value, joint_p_value(study, shapes, scores))
+    return Prognosis(kept, slopes * units[..., None], noise * units[..., None], missed, p_value)

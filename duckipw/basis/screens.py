@@ -7,6 +7,7 @@ import numpy as np
 from duckipw.basis.curves import ByLevel, Curve, Ramp
 from duckipw.basis.shapes import Shape
 from duckipw.basis.study import Study
+from duckipw.basis.treatment import as_normal
 
 BINS = 40
 WAVES = 16  # cosines of a covariate's rank, as in Neyman's smooth test
@@ -54,10 +55,8 @@ def level_products(
 
 
 def _differences(code: np.ndarray, values: np.ndarray, study: Study) -> float:
-    """The chi-squared test that every level's values sum to 0, as a normal deviate (Wilson and Hilferty 1931)."""
+    """The chi-squared test that every level's values sum to 0, as a normal deviate."""
     sums, squares = np.bincount(code, values), np.bincount(code, values * values)
     seen = squares > 0
-    if not seen.any():
-        return 0.0
-    mean, variance = (sums[seen] ** 2 / squares[seen]).mean() / study.rows_per_unit, 2 / (9 * seen.sum())
-    return float((np.cbrt(mean) - 1 + variance) / np.sqrt(variance))
+    ratios = sums[seen] ** 2 / squares[seen]
+    return as_normal(ratios.mean() / study.rows_per_unit, len(ratios)) if len(ratios) else 0.0

@@ -40,17 +40,37 @@ class Scores:
 
     def test(self, values: np.ndarray) -> np.ndarray:
         """The size, in standard errors, of each row of `values` as one more term."""
+        sums, parts = self._score(values)
+        floor = 1e-9 * np.einsum("ji,ji->j", values, values) + 1e-300  # for a term that the model has already
+        return np.abs(sums) / np.sqrt(np.einsum("ji,ji->j", parts, parts) + floor)
+
+    def joint_test(self, values: np.ndarray) -> float:
+        """The same for all of these standardised terms, whose main directions count most (Goeman and others 2006)."""
+        sums, parts = self._score(values)
+        sizes, directions = np.linalg.eigh(parts @ parts.T)
+        ridge = sizes.mean() + 1e-6 * len(self.study)
+        shares = (sizes / (sizes + ridge)).clip(1e-12)
+        statistic = ((sums @ directions) ** 2 / (sizes + ridge)).sum()
+        return as_normal(statistic / shares.sum(), shares.sum() ** 2 / (shares @ shares))
+
+    def _score(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's score, and a root of their covariance."""
         weight, residual = self.study.relative_weight, self.residual
         curvature = weight * self.p * (1 - self.p)
         weighted = self.terms * curvature
         new = solve(weighted @ self.terms.T, weighted @ values.T).T @ self.terms
         np.subtract(values, new, out=new)
         sums = new @ residual
-        floor = 1e-9 * np.einsum("ji,ji->j", values, values) + 1e-300  # for a term that the model has already
         if self.study.cluster is not None:
-            return np.abs(sums) / np.sqrt((self.study.by_unit(new * residual) ** 2).sum(axis=1) + floor)
+            return sums, self.study.by_unit(new * residual)
         # The mean of the expected and the observed variance, so that one surprising row proves nothing.
-        return np.abs(sums) / np.sqrt(np.square(new, out=new) @ (weight * curvature + residual**2) / 2 + floor)
+        return sums, np.multiply(new, np.sqrt((weight * curvature + residual**2) / 2), out=new)
+
+
+def as_normal(mean_square: float, freedom: float) -> float:
+    """The normal deviate of a chi-squared statistic, given over its degrees of freedom (Wilson and Hilferty 1931)."""
+    variance = 2 / (9 * freedom)
+    return float((np.cbrt(mean_square) - 1 + variance) / np.sqrt(variance))
 
 
 def cliff(study: Study, arm: int, ranking: np.ndarray, p: np.ndarray) -> tuple[float, float] | None:
