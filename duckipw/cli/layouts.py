@@ -37,7 +37,7 @@ SHARED = (
     "ipw_treated",
 )
 # Of those, the ones that tell rows apart when they differ, and so can never be left out.
-LABELS = ("estimand", "outcome", "treated", "control", "model", "arm")
+LABELS = ("estimand", "outcome", "treated", "control", "model", "arm", "event_time", "cohort", "time")
 
 ALL_COLUMNS = Layout()
 LAYOUTS = {
@@ -56,6 +56,12 @@ LAYOUTS = {
         "estimand",
         "estimand outcome treated control cost total profit profit_ci_low profit_ci_high roi roas status",
         "roas total",
+    ),
+    "event_study": layout(
+        "estimand",
+        "estimand outcome event_time cohort time estimate std_error ci_low ci_high band_low band_high p_value lift "
+        "n_treated se_method status",
+        "band_low band_high std_error p_value lift n_treated se_method",
     ),
     "means": layout(
         "estimand", "estimand outcome population arm mean std_error ci_low ci_high n ess se_method status",

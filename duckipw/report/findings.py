@@ -58,6 +58,8 @@ class Findings:
         self.leading = next((section for section in self.sections if section.answer), None)
         self.has_outcome = bool(given.get("outcome") or request["outcome"]) and not self.leading
         self.is_audited = not any(section.replaces_audits for section in self.sections)
+        baseline = given.get("baseline", request.get("baseline"))
+        self.compares_changes = bool(baseline) or request.get("design") == "rollout"
         self.has_bounds = self.has_outcome and self.is_audited
         self.given = given if self.leading else given | {"estimand": self.estimand}
         groups = [] if _choice(given, "across_groups") == "true" else request["by"]

@@ -12,7 +12,11 @@ def effects(findings: Findings, most: int) -> Row:
     worst = max(rows, key=wording.severity)
     alike = [row for row in rows if row["status"] == worst["status"]]
     about = "" if len(alike) == len(rows) else f"For {_listed([wording.comparison(findings, row) for row in alike])}."
-    return verdict(worst) | {
+    judged = verdict(worst)
+    if findings.compares_changes and worst["status"] in wording.OF_CHANGES:
+        judged["meaning"] = wording.OF_CHANGES[worst["status"]]
+        judged |= {"verdict": "Only if trends are parallel"} if worst["status"] == "unadjusted" else {}
+    return judged | {
         "sentence": wording.answer(findings, rows[0]) if len(rows) == 1 else _summary(findings, rows),
         "about": about,
         "answers": [_answer(findings, row) for row in rows[:most]],

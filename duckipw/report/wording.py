@@ -28,6 +28,11 @@ VERDICTS = {
     "too_few_rows": ("No estimate", "There are too few rows."),
     "failed": ("No estimate", "The calculation failed."),
 }
+# What a status means instead in a difference in differences.
+OF_CHANGES = {
+    "ok": "This holds only if, without the treatment, the treated would have changed as similar controls did.",
+    "unadjusted": "Without covariates, this holds only if the treated would have changed as all controls did.",
+}
 
 
 def severity(row: Row) -> int:
@@ -200,7 +205,8 @@ def naive(findings: Findings, row: Row) -> str:
         return ""
     precision = margin(row) if findings.scale == "difference" else None
     gap = spelt(amount(row["naive_difference"], difference_unit(findings, row), precision, signed=True))
-    return f"As they are, treated and untreated differ by {gap}, which mixes the effect with who was treated."
+    compared = "the changes of treated and untreated" if findings.compares_changes else "treated and untreated"
+    return f"As they are, {compared} differ by {gap}, which mixes the effect with who was treated."
 
 
 def fragility(row: Row, whole: str = "estimate") -> str:

@@ -37,7 +37,7 @@ SELECT * REPLACE ((_ipw_asked_outcome_id - 1) * {{ panel.periods }} + _ipw_place
 SELECT *, CASE WHEN (SELECT pooled FROM arguments) THEN 0 ELSE _ipw_group END AS _ipw_asked_cell_group
 {% endif %}
 FROM {{ table }} JOIN {{ groups_join[0] }} ON {{ groups_join[1] }}
-JOIN paths ON {% for column in panel.own_identity %}{{ column }} IS NOT DISTINCT FROM _ipw_key_{{ loop.index0 }}{{ " AND " if not loop.last }}{% endfor %}
+JOIN paths ON {% for column in panel.own_identity %}{{ column }} {{ "=" if loop.last else "IS NOT DISTINCT FROM" }} _ipw_key_{{ loop.index0 }}{{ " AND " if not loop.last }}{% endfor %}
 
 {% if changes %}
 JOIN (

@@ -186,11 +186,12 @@ def test_what_has_no_meaning_is_refused(fitted, macro, message):
 
 
 def test_a_report_and_a_publication_have_the_event_study(tmp_path):
-    frame = panel(200).assign(t=lambda rows: pd.to_datetime((2020 + rows.t).astype(str)).dt.date)
+    frame = panel(400).assign(t=lambda rows: pd.to_datetime((2020 + rows.t).astype(str)).dt.date)
     fitted, path = rollout(frame, by="half"), str(tmp_path / "results.duckdb")
     page = fitted.report(tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<svg" in page.split('id="event_study"')[1].split("</section>")[0]
     assert "no meaning" not in page
+    assert "would have changed as similar controls did" in page
     duckipw.publish(fitted, to=path, aggregate="cohort")
     with duckdb.connect(path) as con:
         assert con.sql("SELECT cohort, estimate FROM latest_event_study ORDER BY group_label, cohort").fetchall() == [
@@ -227,9 +228,9 @@ def test_one_cell_is_the_two_period_estimator(arguments):
 
 def test_the_command_line_and_a_job_file(tmp_path, monkeypatch, capsys, fitted):
     monkeypatch.chdir(tmp_path)
-    panel().to_csv("panel.csv", index=False)
+    panel().to_parquet("panel.parquet")
     roles = "".join(f'{name} = "{value}"\n' for name, value in (ROLES | {"treatment": "z", "outcome": "y"}).items())
-    (tmp_path / "job.toml").write_text(f'database = "d.duckdb"\ntable = "panel.csv"\ninto = "t"\n{roles}')
+    (tmp_path / "job.toml").write_text(f'database = "d.duckdb"\ntable = "panel.parquet"\ninto = "t"\n{roles}')
     assert main(["run", "job.toml"]) == 0
     assert main(["refit", "d.duckdb"]) == 0
     capsys.readouterr()
