@@ -38,6 +38,7 @@ COMPARED = (
     *("CASE t WHEN u THEN x ELSE y END", "CASE x WHEN y THEN t ELSE u END"),
     *(f"{part}({a})" for a in "ds" for part in _PARTS),
     *("hour(s)", "minute(s)", "epoch(d)", "epoch(s)", "epoch(z)"),
+    "TRY_CAST(concat_ws('-', 2000 + i, j, 29) AS DATE)",
     *(f"date_diff('{unit}', d, e)" for unit in ("day", "month", "year")),
 )
 _VALUES = (exp.Column, exp.Literal, exp.Boolean, exp.Null, exp.Paren, exp.Case, exp.If)  # which compute nothing
@@ -94,4 +95,6 @@ def _operations(expression: str, kind_of: Callable[[str], str]) -> Iterator[tupl
         name = node.name.lower() if isinstance(node, exp.Anonymous) else node.key
         words = frozenset(part.sql("duckdb").lower() for part in parts if isinstance(part, _WORDS))
         kinds = {kind_of(part.sql("duckdb")) for part in parts if not isinstance(part, (*_WORDS, exp.Null))}
+        if isinstance(node, exp.Cast) and isinstance(node.this, exp.ConcatWs):  # each engine reads other texts as dates
+            kinds = {"joined"}
         yield node, (name, words, tuple(sorted(kinds)))

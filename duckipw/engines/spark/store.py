@@ -194,9 +194,9 @@ def _check_destination(spark: SparkSession, place: Place, request: Request) -> N
 
 def _check_covariates(engine: SparkEngine, request: Request) -> None:
     types = engine.columns(f"FROM {engine.table}")
-    for entry in plain_entries(request.covariates):
+    refuse_formulas(types, request.covariates, request.treatment)
+    for entry in plain_entries(tuple(entry for entry in request.covariates if not columns.lookup(types, entry))):
         if not (columns.lookup(types, entry) or SHORTHAND.fullmatch(entry)):
-            refuse_formulas(types, request.covariates, request.treatment)
             expressions.check(engine.con, engine.table, read_column(engine, types, entry).name)
 
 
