@@ -49,6 +49,6 @@ def _ranges(stream: Stream, groups: Sequence[int], row: str, size: int) -> list[
     """Conditions that part the groups' rows into sets of about `size`."""
     width = size if stream.model.row_id else 2**64 * size // stream.model.arms.rows
     found = stream.engine.rows(
-        f"SELECT min({row}), max({row}) FROM {stream.source(groups)} GROUP BY {row} // {width} ORDER BY 1"
+        f"SELECT min({row}), max({row}) FROM {stream.source(groups)} GROUP BY {row} // {width} ORDER BY 1 ASC"
     )
     return [f"{row} BETWEEN {first} AND {last}" for first, last in found if groups]

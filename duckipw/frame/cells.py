@@ -60,10 +60,11 @@ def save_starts(engine: Engine, panel: Panel, arms: Arms, periods: int) -> bool:
 def save_cells(engine: Engine, panel: Panel, request: Request, periods: int, changing: bool) -> None:
     """The side tables `cohorts` and `cells`. A `whole` is one of the user's groups."""
     keys = "".join(f"key_{k}, " for k in range(len(panel.roles.by)))
+    order = ", ".join(f"key_{k} ASC NULLS LAST" for k in range(len(panel.roles.by)))
     cohorts, lead = engine.side("cohorts"), request.anticipation or 0
     engine.save_query(
         "cohorts",
-        f"""SELECT {f"dense_rank() OVER (ORDER BY {keys[:-2]})" if keys else "1"} AS whole, {keys}
+        f"""SELECT {f"dense_rank() OVER (ORDER BY {order})" if keys else "1"} AS whole, {keys}
             _ipw_cohort AS cohort, count(*) AS n_units
         FROM {engine.side("histories")} GROUP BY {keys} _ipw_cohort""",
     )

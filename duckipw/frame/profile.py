@@ -138,7 +138,7 @@ class Profiler:
         """Those of the repeated rows."""
         found = self.engine.rows(
             f"""SELECT * FROM (SELECT {value} AS value, sum({frequency}) AS n FROM {self.sampled} GROUP BY 1)
-            WHERE value IS NOT NULL AND n > 0 ORDER BY value"""
+            WHERE value IS NOT NULL AND n > 0 ORDER BY value ASC"""
         )
         if not found:
             return []

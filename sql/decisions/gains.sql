@@ -21,8 +21,8 @@ FROM side_influence WHERE estimate_arm = arm GROUP BY cell_id, {{ cell }}, segme
 {% endfilter %}
 
 {% filter step("side_values") %}
-SELECT sides.*, benchmarks.*, margin, -dense_rank() OVER (ORDER BY sides.outcome_id, sides.population, sides.cell_group,
-        sides.segment.own, sides.segment.rule_id, contrast, benchmark) AS gain_id,
+SELECT sides.*, benchmarks.*, margin, -dense_rank() OVER (ORDER BY sides.outcome_id ASC NULLS LAST, sides.population ASC NULLS LAST, sides.cell_group ASC NULLS LAST,
+        sides.segment.own ASC NULLS LAST, sides.segment.rule_id ASC NULLS LAST, contrast ASC NULLS LAST, benchmark ASC NULLS LAST) AS gain_id,
     CASE WHEN on_treated = 0 OR side_size = 0 THEN 0 ELSE on_treated * one.estimate END
         - CASE WHEN on_control = 0 OR side_size = 0 THEN 0 ELSE on_control * other.estimate END AS by_means,
     margin * side_size * (by_means - on_observed * coalesce(plain_mean, 0)) - (on_treated * side_cost - on_observed * spent) AS side_total

@@ -78,7 +78,7 @@ FROM residuals WHERE w > 0 GROUP BY ALL
 {% endfilter %}
 
 {% filter sums("loadings") %}
-SELECT * EXCLUDE (inverse, beta, beta_m), dense_rank() OVER (ORDER BY outcome_id, cell_group, segment, dose) AS cell_id,
+SELECT * EXCLUDE (inverse, beta, beta_m), dense_rank() OVER (ORDER BY outcome_id ASC NULLS LAST, cell_group ASC NULLS LAST, segment ASC NULLS LAST, dose ASC NULLS LAST) AS cell_id,
     coalesce(size / nullif(sum(size) OVER (PARTITION BY outcome_id, cell_group, segment, dose, estimate_arm), 0), 0) AS share,
     share * list_inner_product(b, beta) AS estimate, share * (list_inner_product(b, beta_m) - estimate_arm * mean_m) AS bias,
     list_transform(inverse, lambda line: share * list_inner_product(line, b)) AS a

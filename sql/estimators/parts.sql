@@ -1,7 +1,7 @@
 -- What the estimators share.
 {% from "parts.sql" import same %}
 
-{% macro cell_id() %}dense_rank() OVER (ORDER BY outcome_id, population, cell_group, segment){% endmacro %}
+{% macro cell_id() %}dense_rank() OVER (ORDER BY outcome_id ASC NULLS LAST, population ASC NULLS LAST, cell_group ASC NULLS LAST, segment ASC NULLS LAST){% endmacro %}
 
 {% macro in_cell(rows) %}{{ same(rows, "estimates", ["outcome_id", "population", "cell_group"]) }}{% endmacro %}
 

@@ -16,10 +16,10 @@ WHERE is_shown OR is_before
 
 {% filter sums("cells") %}
 SELECT verdicts.*, listed.*, outcome_id, outcome_model, (outcome_id - 1) * {{ panel.periods }} + place AS change_id,
-    dense_rank() OVER (ORDER BY outcome_id, row_id, segment) AS cell_id, prior_status NOT IN {{ NO_ESTIMATE }} AS is_usable
+    dense_rank() OVER (ORDER BY outcome_id ASC NULLS LAST, row_id ASC NULLS LAST, segment ASC NULLS LAST) AS cell_id, prior_status NOT IN {{ NO_ESTIMATE }} AS is_usable
 FROM (
     SELECT * EXCLUDE (pooled), CASE WHEN grain = 'all' AND is_after THEN whole
-        ELSE {{ MAX_GROUPS }} + dense_rank() OVER (ORDER BY whole, row_cohort, row_event_time, row_time) END AS row_id
+        ELSE {{ MAX_GROUPS }} + dense_rank() OVER (ORDER BY whole ASC NULLS LAST, row_cohort ASC NULLS LAST, row_event_time ASC NULLS LAST, row_time ASC NULLS LAST) END AS row_id
     FROM graded
 ) AS listed
 CROSS JOIN (SELECT outcome_id, outcome_model FROM outcome_names)

@@ -19,7 +19,7 @@ SELECT {% for column in panel.identity %}{{ column }} AS _ipw_key_{{ loop.index0
     {% endif %}
         AS _ipw_path, count(*) - count({{ level }}) AS _ipw_missing{{ "," if segmented }}
     {% if segmented %}
-    arg_min_null(_ipw_asked_segment, _ipw_at) AS _ipw_first_segment, dense_rank() OVER (ORDER BY _ipw_first_segment) AS _ipw_segment_id
+    arg_min_null(_ipw_asked_segment, _ipw_at) AS _ipw_first_segment, dense_rank() OVER (ORDER BY _ipw_first_segment ASC NULLS LAST) AS _ipw_segment_id
     {% endif %}
     {% endif %}
 FROM asked JOIN (SELECT period AS _ipw_at, moment AS _ipw_moment FROM {{ stored("periods") }}) ON {{ panel.time }} = _ipw_moment

@@ -7,7 +7,7 @@ import pytest
 from support import campaign, fit, flat, one
 
 import duckipw
-from duckipw.spec.calls import MACROS
+from duckipw.spec.calls import MACROS, effects
 
 # Every setting in duckdb_settings() that bears on what a query means or returns, at a value that is not its default.
 SETTINGS = {
@@ -183,3 +183,33 @@ def test_an_outcome_expression_is_read_as_it_was_declared():
         assert same(map(flat, fitted.rows("att")), map(flat, before))
         con.execute("SET TimeZone = 'UTC'; UPDATE t SET visits = 2 * visits")
         assert fitted.rows("att")[0]["estimate"] == pytest.approx(2 * before[0]["estimate"])
+
+
+def panel():
+    frame = awkward(400).merge(pd.DataFrame({"week": range(4)}), how="cross")
+    started = (frame.offer == "mail") & (frame.week >= 2 + frame.id % 2)
+    return frame.assign(z=started, y=frame.y + started + (frame.id * 7 + frame.week * frame.id // 3) % 5)
+
+
+OTHER_FITS = {
+    "in place": (awkward, DESIGN | {"write_scores": False}),
+    "counted": (
+        awkward,
+        {"treatment": "bought", "covariates": "spline(x)", "frequency": "visits", "outcome": "before"},
+    ),
+    "rollout": (panel, {"design": "rollout", "unit": "id", "time": "week", "covariates": "x", "by": "flag"}),
+    "dose": (awkward, {"design": "dose", "treatment": "before", "covariates": ["x", "Region"]}),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", OTHER_FITS)
+def test_settings_change_no_other_kind_of_fit(kind):
+    rows, design = OTHER_FITS[kind]
+    own = [name for name in MACROS if name not in effects.MACROS and kind in ("rollout", "dose")]
+    calls = [call for call in CALLS if call[0] in own or call in (("effects", {}), ("balance", {}))]
+    with connection() as usual, connection(**SETTINGS | {"default_collation": ""}) as other:
+        fits = [fit(con, rows(), **design) for con in (usual, other)]
+        other.execute(f"SET default_collation = '{SETTINGS['default_collation']}'")
+        for call in calls:
+            assert same(answer(fits[1], *call), answer(fits[0], *call)), call
