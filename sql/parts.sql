@@ -65,3 +65,6 @@ CASE {{ column }}
     FROM {{ each(source, "category", range(large_categories | length) | list) }}
 )
 {%- endmacro %}
+
+{# Whether method='auto' can estimate a row's estimand. #}
+{% macro served_by_auto() %}estimand IN ('ATE', 'ATU'{{ ", 'ATT'" if arms | length == 2 }}){% endmacro %}

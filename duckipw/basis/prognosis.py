@@ -49,7 +49,10 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
     places = [*study.varying, *range(len(study.x), len(study.x) + len(chosen))]
     scales = np.append(study.x[study.varying].std(axis=1), expansion.spreads[chosen])
     # These rules have no slope. They are there for the check that an arm has rows which meet each rule.
-    ends = {len(study.x) + arm: cliff(study, arm, fitted[arm], p[arm]) for arm in range(arms)}
+    # A rule in the covariates that leaves an arm out says the same more plainly.
+    meets = expansion.values[[j for j in chosen if expansion.curves[j].kind == "rule"]] > 0
+    unexplained = [arm for arm in range(arms) if meets[:, study.in_arm[arm]].any(axis=1).all()]
+    ends = {len(study.x) + arm: cliff(study, arm, fitted[arm], p[arm]) for arm in unexplained}
     kept = [expansion.curves[j] for j in chosen]
     kept += [Curve("rule", (Ramp.between(column, *end),)) for column, end in ends.items() if end]
     slopes = np.zeros((len(study.outcomes), arms, len(study.x) + len(kept)))

@@ -12,7 +12,7 @@ from duckipw.basis.treatment import as_normal
 BINS = 40
 WAVES = 16  # cosines of a covariate's rank, as in Neyman's smooth test
 SLOW_WAVES = 3  # a spline with a few knots can follow these
-SURE, SLIGHT = 4.0, 2.0  # in standard errors
+SURE, SLIGHT = 4.0, 2.5  # in standard errors
 LEVEL_ROWS = 10  # a level's slope is shrunk as if by this many rows without one
 PRODUCTS_OF_A_CATEGORY = 4
 

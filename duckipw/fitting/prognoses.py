@@ -21,6 +21,7 @@ from duckipw.spec.model import Model, unit_term_sql
 
 ALL_GROUPS = -1
 ALWAYS_ONE = Ramp(0, 0.0, 1.0, 1.0)
+GENTLE = 1e-6  # a ramp's width, over the largest size of its term
 
 
 def save_prognoses(engine: Engine, model: Model) -> Model:
@@ -108,8 +109,11 @@ def _save_causes(engine: Engine, model: Model, found: Mapping[int, Prognosis]) -
 
 def curves_sql(engine: Engine, model: Model, found: Mapping[int, list[Curve]], slots: int) -> tuple[str, ...]:
     """As SQL over `units`. One model's ramps are constants; with groups, they come from the side table ramps."""
-    terms = [unit_term_sql(model.design, j) for j in studies.term_places(model.design)]
+    places = studies.term_places(model.design)
+    terms = [unit_term_sql(model.design, j) for j in places]
     terms += [f"fitted_{arm}" for arm in range(model.method.arms)]
+    reaches = np.full(len(terms), np.inf)
+    reaches[: len(places)] = [model.design.terms[j].reach or model.design.terms[j].high for j in places]
     ramps = np.tile(np.array(ALWAYS_ONE), (model.groups, slots, MAX_RAMPS, 1))
     for group, curves in found.items():
         for k, curve in enumerate(curves):
@@ -123,13 +127,20 @@ def curves_sql(engine: Engine, model: Model, found: Mapping[int, list[Curve]], s
         return name
 
     def factor(k: int, f: int) -> str:
-        column, *numbers = ramps[:, k, f].T
-        start, width, floor = (parameter(f"{n}_{k}_{f}", v) for n, v in zip(Ramp._fields[1:], numbers, strict=True))
+        column, start, width, floor = ramps[:, k, f].T
         used, picks = np.unique(column.astype(int), return_inverse=True)
         pick = parameter(f"column_{k}_{f}", picks.astype(np.int32))
         cases = " ".join(f"WHEN {n} THEN {terms[j]}" for n, j in enumerate(used))
         x = f"CASE {pick} {cases} END" if len(used) > 1 else terms[used[0]]
-        return f"least(greatest(({x} - {start}) / {width}, {floor}), 1)"
+        # abs takes a quarter of the time of least and greatest, but loses the digits of a steep ramp.
+        if (abs(width) > GENTLE * reaches[column.astype(int)]).all():
+            form = "((abs({x} - {foot}) - abs({x} - {top})) * {slope} + {middle})"
+            given = {"foot": start + floor * width, "top": start + width, "slope": 0.5 / abs(width)}
+            given["middle"] = (1 + floor) / 2
+        else:
+            form, given = "least(greatest(({x} - {start}) / {width}, {floor}), 1)", {"start": start, "width": width}
+            given["floor"] = floor
+        return form.format(x=x, **{name: parameter(f"{name}_{k}_{f}", values) for name, values in given.items()})
 
     def by_level(k: int) -> list[str]:
         own = {group: curve.by_level for group, curves in found.items() for curve in curves[k : k + 1]}

@@ -2,6 +2,7 @@
 -- Reads contrasts and biases. Gives judged: reasons, status and message; and if_estimated and if_bounded, which are 1 where the
 -- estimate and its interval may be shown, and else NULL.
 {% from "inference/scales.sql" import error_on %}
+{% from "parts.sql" import served_by_auto %}
 
 {% filter step("effect_reasons") %}
 SELECT *, mean_treated + mean_control IS NULL AS no_mean, effect IS NULL AS no_ratio,
@@ -25,7 +26,7 @@ SELECT *, mean_treated + mean_control IS NULL AS no_mean, effect IS NULL AS no_r
     NOT unchecked AND abs(gap) > 1e-9 * (highest - lowest) + 1.96 * gap_error - least(gap_error, residual_error)
         * CASE WHEN missed IS NULL THEN {{ COVERING_QUANTILE }}e0 ELSE {{ COVERING_QUANTILE_IF_MISFIT }}e0 END AS biased,
     unmatched_rule IS NOT NULL AS unmatched, unchecked AND missed IS NOT NULL AS misfit,
-    (biased OR misfit OR prior_status = 'imbalanced'{{ " OR prior_status = 'weak_overlap'" if offers_auto and not auto }}) AND remedy IS NOT NULL AS advice
+    (biased OR misfit OR prior_status = 'imbalanced'{% if offers_auto and not auto %} OR (few_carry OR prior_status = 'weak_overlap') AND {{ served_by_auto() }}{% endif %}) AND remedy IS NOT NULL AS advice
 FROM contrasts LEFT JOIN biases ON bias_outcome = lower(outcome) AND bias_population = population AND bias_contrast = contrast
     AND bias_group = cell_group AND bias_segment IS NOT DISTINCT FROM segment
 {% endfilter %}

@@ -4,6 +4,8 @@
 {% set fitted = ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"] %}
 {% if has_flaws %}{% include "diagnostics/flaws.sql" %}{% endif %}
 
+{% from "parts.sql" import served_by_auto %}
+
 {% filter step("weight_reasons") %}
 SELECT *,
     least(n_treated, n_control) < {{ MIN_ARM_ROWS }} AS few_rows,
@@ -45,7 +47,7 @@ SELECT *,
     {% if auto %}
     CASE WHEN segmented THEN {{ sentence("use_by") }} END AS remedy
     {% else %}
-    CASE {{ "WHEN numeric_code OR later_covariate THEN NULL " if has_flaws }}WHEN {{ offers_auto | lower }} AND estimand IN ('ATE', 'ATU'{{ ", 'ATT'" if arms | length == 2 }}) THEN {{ sentence("use_auto", segments=segments) }}
+    CASE {{ "WHEN numeric_code OR later_covariate THEN NULL " if has_flaws }}WHEN {{ offers_auto | lower }} AND {{ served_by_auto() }} THEN {{ sentence("use_auto", segments=segments) }}
         ELSE {{ sentence("add_terms", segments=segments) }} END AS remedy
     {% endif %}
 FROM {{ "flawed" if has_flaws else "figures" }}
