@@ -85,6 +85,8 @@ class Rollout(Study):
             "table": usual["stored"](OWN_ROWS),
             "where": "",
             "offers_auto": False,
+            "unadjusted": not request.covariates,
+            "has_baseline": True,
             "allows_few_clusters": True,  # a cohort is often one cluster; sql/rollout/verdicts.sql judges that
             "panel": {**model.details, "rows": usual["table"] + usual["where"], "base_event_time": base},
             "judged_outcomes": "aggregate_verdicts AS verdicts JOIN outcome_names USING (outcome_id)",

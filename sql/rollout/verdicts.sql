@@ -38,7 +38,7 @@ SELECT cells.* EXCLUDE (prior_reasons, prior_status, prior_message) REPLACE (row
         row_ess_treated AS ess_treated, row_ess_control AS ess_control,
         CASE WHEN doubts_decide THEN remedy END AS remedy),
     prior_reasons AS cell_reasons, prior_status AS cell_status, pretrend_p_value,
-    CASE WHEN prior_message <> '' THEN concat(CASE WHEN cohort IS NOT NULL THEN {{ sentence("in_cell", time='"time"') }} END, prior_message) END AS cell_message,
+    CASE WHEN prior_message <> '' THEN concat(CASE WHEN cohort IS NOT NULL AND prior_reasons <> ['unadjusted'] THEN {{ sentence("in_cell", time='"time"') }} END, prior_message) END AS cell_message,
     share_left_out, cohorts_left_out, doubtful_cohorts, row_n_from_start, row_n_uncompared, row_missed,
     pretrend_p_value < {{ PRETREND_P_VALUE }} AS diverging_trends, row_missed IS NOT NULL AS misfit_in_cohorts,
     {{ clustered | lower }} AND share_in_few_clusters >= {{ MIN_DECIDING_SHARE }} AS cohort_in_few_clusters,

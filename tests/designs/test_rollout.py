@@ -43,9 +43,9 @@ def check_against_did(options):
     given = {"unit": "county", "time": "year", "outcome": "lemp", "covariates": options.get("covariates", "lpop")}
     given |= {name: options.get(name) for name in ("base_period", "cluster", "anticipation")}
     given["comparison"] = "never_treated" if options["control_group"] == "nevertreated" else None
-    for case in reference("designs/did_mpdta")["cases"]:
-        if case["options"] != options:
-            continue
+    cases = [case for case in reference("designs/did_mpdta")["cases"] if case["options"] == options]
+    assert len(cases) == 2
+    for case in cases:
         model, wanted = "linear" if case["method"] == "dr" else None, case["results"]
         fitted = rollout(frame, sample_weight=options.get("sampling_weights"), outcome_model=model, **given)
         asked = {"estimator": "aipw" if model else "ipw"}
@@ -65,11 +65,27 @@ def check_against_did(options):
 
 
 @needs_reference
+def test_agrees_with_did():
+    check_against_did({"control_group": "notyettreated", "base_period": "universal"})
+
+
+@needs_reference
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "options", [{"base_period": "universal"}, {"base_period": "varying", "cluster": "state"}], ids=str
+    "options",
+    [
+        {},
+        {"control_group": "nevertreated"},
+        {"control_group": "nevertreated", "base_period": "universal"},
+        {"covariates": []},
+        {"sampling_weights": "pop"},
+        {"cluster": "state"},
+        {"anticipation": 1},
+    ],
+    ids=str,
 )
-def test_agrees_with_did(options):
-    check_against_did({"control_group": "notyettreated", **options})
+def test_agrees_with_did_in_each_option(options):
+    check_against_did({"control_group": "notyettreated", "base_period": "varying", **options})
 
 
 def test_finds_the_effect_and_holds_it_in_its_band(fitted):
@@ -92,12 +108,19 @@ def test_the_overall_effect_is_in_the_outcomes_levels(fitted):
     assert resampled["std_error"] == pytest.approx(row["std_error"], rel=0.12)
 
 
+def test_a_score_that_misses_a_curve_is_not_ok():
+    frame = panel().query("t in (2, 3)")
+    row = one(rollout(frame.assign(z=(frame.t == 3) & ((frame.x.abs() > 0.7) ^ (frame.unit % 3 == 0)))))
+    assert (row["status"], "misfit_in_cohorts" in row["reasons"]) == ("imbalanced", True)
+
+
 def test_diverging_trends_are_not_ok():
     row = one(rollout(panel(drift=0.4), base_period="varying"))
     assert row["status"] == "imbalanced"
     assert "diverging_trends" in row["reasons"]
 
 
+@pytest.mark.slow
 def test_groups_are_separate_studies_and_time_may_be_a_date():
     frame = panel()
     alone = rollout(frame[frame.half == 1]).rows("event_study", aggregate="time")
@@ -106,6 +129,7 @@ def test_groups_are_separate_studies_and_time_may_be_a_date():
     rows = rollout(frame.sample(frac=1, random_state=0), by="half").rows("event_study", aggregate="time")
     assert figures([row for row in rows if row["half"] == 1]) == pytest.approx(figures(alone))
     assert figures(rows[-1:], "half", "status") == [2, "too_few_rows"]
+    assert "uneven_periods" in rows[0]["reasons"]
 
 
 def test_segments_and_dropped_outcomes_are_plain_differences_without_covariates():
@@ -115,6 +139,7 @@ def test_segments_and_dropped_outcomes_are_plain_differences_without_covariates(
     change = frame.pivot(index=["half", "start", "unit"], columns="t", values="y").diff(axis=1)[3]
     means = change.groupby(["half", "start"]).mean().unstack()
     assert figures(rows, "estimate") == pytest.approx(list(means[3] - means[99]))
+    assert figures(rows[:1], "status") == ["unadjusted"]
     assert "trends_untested" in rows[0]["reasons"]
 
 
@@ -185,6 +210,7 @@ def test_what_has_no_meaning_is_refused(fitted, macro, message):
         fitted.rows(macro)
 
 
+@pytest.mark.slow
 def test_a_report_and_a_publication_have_the_event_study(tmp_path):
     frame = panel(400).assign(t=lambda rows: pd.to_datetime((2020 + rows.t).astype(str)).dt.date)
     fitted, path = rollout(frame, by="half"), str(tmp_path / "results.duckdb")
@@ -226,6 +252,7 @@ def test_one_cell_is_the_two_period_estimator(arguments):
     assert found == pytest.approx(wanted)
 
 
+@pytest.mark.slow
 def test_the_command_line_and_a_job_file(tmp_path, monkeypatch, capsys, fitted):
     monkeypatch.chdir(tmp_path)
     panel().to_parquet("panel.parquet")
