@@ -63,7 +63,7 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
         asked = bool(estimand or arguments)
         has_outcome = fit.request["outcome"] or entries(arguments, "outcome")
         if has_outcome and (own := sections.own_macro(fit.request)):
-            rows = fit.rows(own, estimand=estimand, **arguments)
+            rows = list(filter(sections.SECTIONS[own].decides, fit.rows(own, estimand=estimand, **arguments)))
         elif has_outcome:
             rows = fit.rows(inventory.effect_macro(estimand or checks[0]["estimand"]), **arguments)
         else:

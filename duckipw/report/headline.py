@@ -28,7 +28,8 @@ def effects(findings: Findings, most: int) -> Row:
 
 def led(findings: Findings, section: Section) -> Row:
     rows = findings.overall(section.macro)
-    return verdict(max(rows, key=wording.severity)) | {"sentence": section.answer and section.answer(rows)}
+    worst = max(filter(section.decides, rows), key=wording.severity)
+    return verdict(worst) | {"sentence": section.answer and section.answer(rows)}
 
 
 def readiness(findings: Findings) -> Row:

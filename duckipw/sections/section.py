@@ -42,5 +42,6 @@ class Section:
     withhold: Callable[[list[Row]], list[Row]] = list  # any further rule, over all the rows of one call
     # For a design that has no ipw_att: the answer in words, and the checks that have a meaning for it.
     answer: Callable[[list[Row]], str] | None = None
+    decides: Callable[[Row], bool] = bool  # whether the row's status counts in that answer's verdict, and in `check`
     audits: tuple[str, ...] = ()  # of rows, balance, overlap, weights, calibration and checks
     replaces_audits: bool = False  # for a design that has ipw_att, but no audits or bounds over all its rows
