@@ -5,7 +5,7 @@ import oracle
 import pandas as pd
 import pytest
 from pytest import approx
-from support import campaign, fit, load, one
+from support import campaign, fit, flat, load, one
 
 import duckipw
 
@@ -58,7 +58,7 @@ def test_a_bad_group_gets_its_own_row_and_stops_no_other(con, arguments):
         assert rows[name]["message"]
     for name in ("good", None):
         alone = one(fit(con, waves(name).drop(columns="wave"), "alone", **arguments), macro)
-        assert_same_rows([rows[name] | {"p_adjusted": 0}], [alone | {"p_adjusted": 0}])
+        assert_same_rows([flat(rows[name]) | {"p_adjusted": 0}], [alone | {"p_adjusted": 0}])
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
