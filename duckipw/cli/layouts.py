@@ -1,9 +1,10 @@
 """Which columns of each result a person sees."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from duckipw.sections import SECTIONS
 from duckipw.spec.calls import ARGUMENTS, COLUMNS
 
 
@@ -14,6 +15,7 @@ class Layout:
     optional: tuple[str, ...] = ()  # left out, from the last, until the table fits
     most_rows: int = 1_000
     has_source_rows: bool = False  # the user's columns, then ours, which start with ipw_
+    unfold: Callable[[list[dict[str, Any]]], list[dict[str, Any]]] = list  # where a row holds several results
 
 
 def layout(first: str, columns: str, optional: str = "") -> Layout:
@@ -37,7 +39,20 @@ SHARED = (
     "ipw_treated",
 )
 # Of those, the ones that tell rows apart when they differ, and so can never be left out.
-LABELS = ("estimand", "outcome", "treated", "control", "model", "arm", "event_time", "cohort", "time")
+LABELS = (
+    "estimand",
+    "outcome",
+    "treated",
+    "control",
+    "model",
+    "arm",
+    "event_time",
+    "cohort",
+    "time",
+    "rule",
+    "against",
+    "bin",
+)
 
 ALL_COLUMNS = Layout()
 LAYOUTS = {
@@ -62,6 +77,12 @@ LAYOUTS = {
         "estimand outcome event_time cohort time estimate std_error ci_low ci_high band_low band_high p_value lift "
         "n_treated se_method status",
         "band_low band_high std_error p_value lift n_treated se_method",
+    ),
+    "policy": replace(
+        layout(
+            "estimand", "estimand outcome treated control rule against share_treated estimate ci_low ci_high status"
+        ),
+        unfold=SECTIONS["policy"].unfold,
     ),
     "means": layout(
         "estimand", "estimand outcome population arm mean std_error ci_low ci_high n ess se_method status",

@@ -48,14 +48,14 @@ def write_table(
     worded: Callable[[str], str] = with_flags,
 ) -> None:
     rows = [dict(zip(columns, row, strict=True)) for row in islice(values, layout.most_rows + 1)]
-    rows, has_more = rows[: layout.most_rows], len(rows) > layout.most_rows
+    rows, has_more = layout.unfold(rows[: layout.most_rows]), len(rows) > layout.most_rows
     if not rows:
         note("There are no rows.")
         return
     groups = list(columns[: columns.index(layout.first)]) if layout.first in columns else []
     if layout.has_source_rows:
         groups = [name for name in columns if not name.startswith("ipw_")]
-    chosen = [name for name in layout.columns or columns if name in columns and name not in (*groups, "message")]
+    chosen = [name for name in layout.columns or columns if name in rows[0] and name not in (*groups, "message")]
     filled = [name for name in chosen if any(row[name] not in (None, []) for row in rows)]
     chosen = [name for name in chosen if name in ("estimate", "mean", *filled)]
     shared = [name for name in chosen if name in SHARED and len({str(row[name]) for row in rows}) == 1]

@@ -149,8 +149,10 @@ def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
     if model.modelled_outcomes:
         columns["per_model"] = _model_index(model, "per")
     for name in dict.fromkeys(name for plan in plans.values() for name in plan.asked):
-        cases = (f"WHEN '{kind}' THEN {plan.asked[name]}" for kind, plan in plans.items() if name in plan.asked)
-        columns[name] = f"CASE kind {' '.join(cases)} END"
+        askers: dict[str, list[str]] = {}  # by expression, so that one which plans share is bound once
+        for kind in (kind for kind in plans if name in plans[kind].asked):
+            askers.setdefault(plans[kind].asked[name], []).append(kind)
+        columns[name] = f"CASE {' '.join(f'WHEN {among(own)} THEN {value}' for value, own in askers.items())} END"
     items = [f"{value} || ' AS _ipw_asked_{name}'" for name, value in columns.items()]
     items.append(f"CASE WHEN kind IN ('weights', 'influence') THEN {literal(_RECORD)} END")
     # Several outcomes become rows, by way of a list. One alone needs neither the list nor the join.

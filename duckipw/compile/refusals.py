@@ -24,7 +24,12 @@ UNREPEATABLE = r"(?i)\b(random|uuid\w*|gen_random_uuid|nextval|ntile|row_number)
 def refusals_of(model: Model, plans: Mapping[str, Plan]) -> list[tuple[str, str]]:
     invalid = [(test, f"concat({literal(f'{name} must {text}; got ')}, {name}, '.')") for test, name, text in _values()]
     unplanned = (f"NOT {among(plans)}", _unplanned(model, plans))
-    own = [(f"kind = '{kind}' AND ({test})", text) for kind, plan in plans.items() for test, text in plan.refusals]
+    refusing = {
+        refusal: [kind for kind in plans if refusal in plans[kind].refusals]
+        for plan in plans.values()
+        for refusal in plan.refusals
+    }
+    own = [(f"{among(kinds)} AND ({test})", text) for (test, text), kinds in refusing.items()]
     refused = [unplanned, *own, *_combinations(model)]
     return invalid + [(test, literal(text)) for test, text in refused if isinstance(test, str)]
 

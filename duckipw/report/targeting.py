@@ -44,7 +44,7 @@ def _peak(findings: Findings, rows: list[Row]) -> str:
 
 def _gain(findings: Findings, row: Row) -> str:
     if row["ci_low"] is None:
-        return "has no estimate"
+        return "has no estimate to show"
     is_priced = bool(findings.given.keys() & {"cost", "margin"})
     unit = returns.currency(findings, row["outcome"]) if is_priced else findings.unit(row["outcome"])
     gain, low, high = (

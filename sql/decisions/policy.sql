@@ -54,7 +54,8 @@ FROM (
         -- The p-value agrees with the interval.
         least(normal_z * abs(estimate) / greatest(CASE WHEN estimate > 0 THEN below ELSE above END, 1e-300), 40) + 0 * ci_low AS x,
         coalesce(worst.status, 'ok') AS status, coalesce(worst.reasons, []) AS side_reasons,
-        CASE WHEN is_same THEN {{ sentence("same_policy") }} ELSE worst.message END AS side_message
+        CASE WHEN is_same THEN {{ sentence("same_policy") }}
+            ELSE concat_ws(' ', worst.message, CASE WHEN worst.status <> 'ok' THEN {{ sentence("judged_within") }} END) END AS side_message
     FROM gain_sums CROSS JOIN (SELECT normal_z FROM critical) LEFT JOIN variances USING (cell_id, contrast)
 )
 {% endfilter %}
@@ -62,14 +63,14 @@ FROM (
 {% filter step("policies") %}
 SELECT nobody.*, nobody.estimate * nobody.whole AS total, nobody.ci_low * nobody.whole AS total_ci_low, nobody.ci_high * nobody.whole AS total_ci_high,
     CASE WHEN nobody.n_undecided > 0 THEN list_append(nobody.side_reasons, '{{ undecided }}') ELSE nobody.side_reasons END AS reasons,
-    concat_ws(' ', nobody.side_message, CASE WHEN nobody.status <> 'ok' THEN {{ sentence("judged_within") }} END,
+    concat_ws(' ', nobody.side_message,
         CASE WHEN nobody.n_undecided > 0 THEN {{ sentence(undecided, n_undecided="nobody.n_undecided") }} END) AS message,
     {% if ranked %}
     nobody.rule_id AS bin, CASE WHEN isfinite(cutoff) THEN cutoff END AS cutoff
 FROM gains AS nobody LEFT JOIN cutoffs ON {{ same("cutoffs", "nobody", ["rule_id", "outcome_id", "population", "cell_group"]) }}
     {% else %}
     {% for other in ["everybody", "today"] %}
-    {{ other }}.estimate AS vs_{{ other }}, {{ other }}.side_message AS vs_{{ other }}_message,
+    {{ other }}.estimate AS vs_{{ other }}, {{ other }}.side_message AS vs_{{ other }}_message, {{ other }}.side_reasons AS vs_{{ other }}_reasons,
     {% for name in ["std_error", "ci_low", "ci_high", "status"] %}{{ other }}.{{ name }} AS vs_{{ other }}_{{ name }}, {% endfor %}
 
     {% endfor %}

@@ -5,7 +5,7 @@ from duckipw.compile.parts import Choice, Plan, Written, file
 from duckipw.compile.stages import Stages
 from duckipw.status import STATUSES
 
-PRICE = "TRY_CAST(cost AS DOUBLE)"  # NULL where cost names a column
+PRICE = "TRY_CAST(CASE cost WHEN '' THEN '0' ELSE cost END AS DOUBLE)"  # NULL where cost names a column
 COST = f"CASE WHEN {PRICE} IS NULL THEN {numeric_column('cost')} ELSE format('''{{}}''::DOUBLE', {PRICE}) END"
 MARGIN = Written("margins", "format('SELECT ''{}''::DOUBLE AS margin', TRY_CAST(margin AS DOUBLE))")
 REFUSALS = [

@@ -1,7 +1,8 @@
 """The plans of ipw_policy and ipw_uplift. They run the effect's stages on the sides of each rule."""
 
 from duckipw import limits
-from duckipw.compile.arguments import OUTCOMES, each, numeric_column, quoted_text
+from duckipw.compile.arguments import each, joined, numeric_column, quoted_text
+from duckipw.compile.baselines import NAMES
 from duckipw.compile.parts import Amendment, Choice, Part, Plan, Written, file
 from duckipw.compile.plans.decisions import COST, MARGIN, REFUSALS
 from duckipw.compile.stages import Stages
@@ -39,16 +40,15 @@ def plans(stages: Stages) -> dict[str, Plan]:
         Choice({}, [file("results/effect", scale="difference"), by_kind("decisions/policy", statuses=STATUSES)]),
     ]
 
-    def plan(name: str, value: str, code: str, *refusals: tuple[str, str]) -> Plan:
-        asked = {"cost": f"CASE cost WHEN '' THEN '0e0' ELSE {COST} END", name: value}
+    def plan(name: str, value: str, *refusals: tuple[str, str]) -> Plan:
+        asked = {"cost": COST, name: value}
         order = "outcome_id, population, contrast, rule_id"
-        return Plan(parts, "policies", order, asked=asked, refusals=[*refusals, *REFUSALS, *_refusals(model, code)])
+        return Plan(parts, "policies", order, asked=asked, refusals=[*refusals, *REFUSALS, *_refusals(model)])
 
     return {
         "policy": plan(
             "decisions",
             f"'[' || {each(RULES, numeric_column('item', 'rule_sql'))} || ']'",
-            f"list_aggregate({RULES}, 'string_agg', ' ')",
             (
                 f"(list_count({RULES}) BETWEEN greatest(len({RULES}), 1) AND {limits.MAX_RULES}) IS NOT TRUE",
                 f"Say whom to treat, as in rule_sql := 'age < 40', or list up to {limits.MAX_RULES} such rules.",
@@ -57,16 +57,16 @@ def plans(stages: Stages) -> dict[str, Plan]:
         "uplift": plan(
             "ranking",
             numeric_column("rank_sql"),
-            "rank_sql",
             ("rank_sql = ''", "Say who comes first, as in rank_sql := 'score'. The highest values are treated first."),
             (f"TRY_CAST(bins AS INTEGER) > {limits.MAX_RULES}", f"A gain curve has at most {limits.MAX_RULES} bins."),
         ),
     }
 
 
-def _refusals(model: Model, code: str) -> list[tuple[str, str]]:
+def _refusals(model: Model) -> list[tuple[str, str]]:
+    code = f"concat({joined(RULES, ' ')}, rank_sql)"
     names = f"""list_transform(regexp_extract_all(lower({code}), {literal(_TOKEN)}), lambda t: trim(t, '"'))"""
-    later = f"list_append(CAST(lower({OUTCOMES}::VARCHAR) AS VARCHAR[]), {literal(model.roles.treatment.name.lower())})"
+    later = f"list_append({NAMES}, {literal(model.roles.treatment.name.lower())})"
     refusals = [
         (
             f"list_has_any({names}, {later})",

@@ -31,7 +31,7 @@ _REST = (
 _AGAINST = " ".join(
     f"vs_{other}{end}"
     for other in ("everybody", "today")
-    for end in ("", "_std_error", "_ci_low", "_ci_high", "_status", "_message")
+    for end in ("", "_std_error", "_ci_low", "_ci_high", "_status", "_message", "_reasons")
 )
 COLUMNS = {
     "policy": f"estimand outcome rule {_GAIN} {_AGAINST} {_REST}",
