@@ -143,11 +143,30 @@ def _element(items: Node, place: Node) -> Node:
 
 
 def _list(node: exp.ArrayAgg) -> Node | None:
-    """Spark's takes no ORDER BY."""
+    """Spark's takes no ORDER BY, and no table's name for its row."""
+    source = node.parent_select and node.parent_select.args.get("from_")
+    if isinstance(node.this, exp.Column) and source and source.this.alias_or_name == node.this.name:
+        return _call("collect_list", _call("struct", exp.Star()))
     if not isinstance(node.this, exp.Order):
         return None
     pairs = "array_sort(collect_list(named_struct('place', :place, 'item', :item)))"
     return _like(f"transform({pairs}, pair -> pair.item)", place=node.this.expressions[0].this, item=node.this.this)
+
+
+def _any_value(node: exp.IgnoreNulls) -> Node | None:
+    """Spark's takes no ORDER BY. sqlglot wraps DuckDB's in IGNORE NULLS."""
+    order = node.this.this
+    if not (isinstance(node.this, exp.AnyValue) and isinstance(order, exp.Order)):
+        return None
+    (key,) = order.expressions
+    first = "max_by" if key.args.get("desc") else "min_by"
+    return _like(f"{first}(:a, IF(:a IS NULL, NULL, :b))", a=order.this, b=key.this)
+
+
+def _table(node: exp.Table) -> Node | None:
+    """A range, which `_range` has made a list."""
+    is_list = isinstance(node.this, exp.Anonymous) and node.this.name == "sequence"
+    return node.set("this", _call("explode", node.this)) if is_list else None
 
 
 def _range(node: exp.GenerateSeries) -> Node:
@@ -251,6 +270,7 @@ _RULES: dict[type, Callable[..., Node | None]] = {
     exp.GenerateSeries: _range,
     exp.Greatest: _plain("greatest"),
     exp.Identifier: lambda node: _check_name(node.name),
+    exp.IgnoreNulls: _any_value,
     exp.IntDiv: lambda node: _call("div", node.this, node.expression),
     exp.IsInf: lambda node: _like("typeof(:x) IN ('double', 'float') AND string(:x) LIKE '%Infinity'", x=node.this),
     exp.IsNan: lambda node: _like("double(:x) = double('nan')", x=node.this),  # Spark's isnan(NULL) is false
@@ -263,6 +283,7 @@ _RULES: dict[type, Callable[..., Node | None]] = {
     exp.PercentileCont: _plain("percentile"),
     exp.Struct: lambda node: _like("struct(source.*)") if node.find(exp.Columns) else None,
     exp.Sum: _sum,
+    exp.Table: _table,
     exp.TimeToUnix: _epoch,
     exp.Try: lambda node: node.this,
     exp.RegexpFullMatch: lambda node: _like("rlike(:x, concat('^(', :form, ')$'))", x=node.this, form=node.expression),
