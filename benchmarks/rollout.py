@@ -19,6 +19,7 @@ def generate(path: Path, units: int) -> None:
     def uniform(*keys: object) -> str:
         return f"((hash(hash({', '.join(map(str, keys))})) >> 11) / 2e0 ^ 53)"
 
+    duckdb.execute("SET enable_progress_bar = false")
     duckdb.execute(
         f"""COPY (
             SELECT unit, t, a, b, start, CAST(start > 0 AND t >= start AS INTEGER) AS z,
@@ -67,12 +68,17 @@ def main(first: str = "1000000", second: str = sys.executable) -> None:
         start = time.perf_counter()
         answer = globals()[first](second)
         seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(json.dumps({"who": first, "seconds": seconds, "cpu": time.process_time(), "MB": peak, "answer": answer}))
+        print(json.dumps({"seconds": seconds, "cpu": time.process_time(), "MB": peak, "answer": answer}))
         return
     with tempfile.TemporaryDirectory() as folder:
         generate(path := Path(folder) / "panel.parquet", int(first))
-        for python, who in ((sys.executable, "ours"), (second, "theirs")):
-            subprocess.run([python, __file__, who, str(path)], check=True)
+        own, peer = (
+            json.loads(subprocess.check_output([python, __file__, who, str(path)], text=True).splitlines()[-1])
+            for python, who in ((sys.executable, "ours"), (second, "theirs"))
+        )
+    for name in ("seconds", "cpu", "MB"):
+        print(f"{name:<8} duckipw {own[name]:8.1f}   diff-diff {peer[name]:8.1f}   ratio {peer[name] / own[name]:.2f}")
+    print("The first period's estimate and standard error:", own["answer"], peer["answer"])
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def main(studies: str = "500", *designs: str) -> None:
         con.from_df(frame[(frame.t == STARTS[1]) & (frame.start > STARTS[0])]).create("two")
         common: dict[str, Any] = {"treatment": "z", "covariates": "x", "outcome": "y", "by": "study"}
         common |= {"cluster": "cluster" if "shock" in faults else None, "outcome_model": "linear"}
-        two = duckipw.fit(con, "two", baseline="before", **common)
+        two = duckipw.fit(con, "two", baseline="before", write_scores=False, **common)
         rollout = duckipw.fit(con, "panel", design="rollout", unit="unit", time="t", **common)
         for estimator in ("ipw", "aipw"):
             show(design, f"baseline, {estimator}", two.att(estimator=estimator).df(), 1)

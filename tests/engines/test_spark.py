@@ -204,6 +204,7 @@ def test_bad_calls(spark, fits):
         ({"method": "auto"}, "'auto' is not available on Spark"),
         ({"frequency": "spend"}, "frequency is not available on Spark"),
         ({"baseline": ["spend", "store"]}, "baseline is not available on Spark"),
+        ({"design": "rollout", "unit": "store", "time": "spend"}, "design='rollout' is not available on Spark"),
         ({"outcome": "y > 6"}, "only a covariate can be an expression"),
         ({"name": "second"}, "name is not available on Spark"),
         ({"into": None}, "Pass into"),
