@@ -27,7 +27,7 @@ DOSES: dict[str, Callable[[Array, Array, np.random.Generator], Array]] = {
     "zeros": lambda index, noise, rng: (rng.logistic(size=len(index)) < 2 * index) * np.exp((index + noise) / 3),
     "steps": lambda index, noise, rng: np.round(index + noise).clip(-2, 2),
 }
-DESIGNS = (*DOSES, "modified", "clustered", "missed_square", "missed_product", "mended_square", "wrong_degree")
+DESIGNS = (*DOSES, "straight", "modified", "clustered", "wide", "missed_square", "missed_product", "mended_square", "wrong_degree")
 
 
 def simulate(design: str, rows: int, studies: int) -> tuple[pd.DataFrame, Callable[[Array], Array]]:
@@ -42,11 +42,14 @@ def simulate(design: str, rows: int, studies: int) -> tuple[pd.DataFrame, Callab
     dose = DOSES.get(design, DOSES["normal"])(index, noise, rng)
 
     def curve(dose: Array) -> Array:
+        if design == "straight":
+            return 1 + dose
         return 1 + 2 * np.tanh(dose / 2) + (design == "zeros") * (dose > 0)
 
     y = curve(dose) + 2 * a + b + (flag - 0.5) + hidden + (design == "modified") * dose * a + error
     columns = {"study": np.arange(n) // rows, "store": store, "dose": dose, "y": y, "a": a, "b": b, "flag": flag}
-    return pd.DataFrame(columns), curve
+    more = {f"c{k}": rng.normal(size=n) for k in range(17 * (design == "wide"))}
+    return pd.DataFrame(columns | more), curve
 
 
 def measure(design: str, weights: str, rows: int, studies: int) -> str:
@@ -60,13 +63,13 @@ def measure(design: str, weights: str, rows: int, studies: int) -> str:
         design="dose",
         treatment="dose",
         outcome="y",
-        covariates=["spline(a)" if design == "mended_square" else "a", "b", "flag"],
+        covariates=["spline(a)" if design == "mended_square" else "a", *frame.columns[5:]],
         by="study",
         cluster="store" if design == "clustered" else None,
         write_scores=True,
         **WEIGHTS[weights],
     )
-    found = fit.dose_response(doses=doses, degree=1 if design == "wrong_degree" else None).df()
+    found = fit.dose_response(doses=doses, degree=1 if design in ("straight", "wrong_degree") else None).df()
     at, ok = found["dose"].to_numpy(), found["status"] == "ok"
     truth, slope = curve(at), (curve(at + 1e-6) - curve(at - 1e-6)) / 2e-6
     covers = (found["ci_low"] <= truth) & (truth <= found["ci_high"])

@@ -31,7 +31,7 @@ from duckipw.spec.model import Model, level_term_sql
 from duckipw.status import REASONS
 
 WARM_ROWS = 60_000
-RIDGE_ROWS = 1.0  # a product that is not held exactly is shrunk as if by this many rows
+RIDGE_ROWS = 5.0  # a product that is not held exactly is shrunk as if by this many rows
 
 Add = Callable[[Any, Rows, Constants, Values], None]  # into, rows, their groups' constants, their centred marginals
 
@@ -125,19 +125,21 @@ class _Fit:
         assert isinstance(weighting, Balancing)
         newton = Newton(_problem(method, len(shrunk)), start, LAST_STEP_WARM if sampled else LAST_STEP_STREAMED)
         newton.running &= groups
-        per_row = self.mass / np.minimum(self.rows, WARM_ROWS if sampled else np.inf).clip(1)
-        ridge = RIDGE_ROWS * per_row[:, None] * shrunk
+        share = RIDGE_ROWS / np.minimum(self.rows, WARM_ROWS if sampled else np.inf).clip(1)
 
         def add(into: Sums, rows: Rows, _: Constants, centred: Values) -> None:
             accumulate(into, method, newton.point, _sample(rows, weighting.constraints(centred), [1]))
 
         while newton.running.any():
             sums = self._sum(lambda: Sums.zero(method, start.shape, newton.is_new), add, newton.running, sampled)
+            if newton.is_new:
+                ridge = share[:, None, None] * _unexplained(sums.hessian[:, 0, :, 0], shrunk)
             gamma = newton.point[:, 0]
+            pull = np.einsum("gjk,gk->gj", ridge, gamma)
             # The weights are to sum to the rows' own weight, and every other constraint to 0.
-            sums.loss += (ridge * gamma**2).sum(axis=1) / 2 - self.mass * gamma[:, 0]
-            sums.gradient[:, 0] += self.mass[:, None] * (places == 0) - ridge * gamma
-            sums.hessian[:, 0, places, 0, places] += ridge
+            sums.loss += (pull * gamma).sum(axis=1) / 2 - self.mass * gamma[:, 0]
+            sums.gradient[:, 0] += self.mass[:, None] * (places == 0) - pull
+            sums.hessian[:, 0, :, 0] += ridge
             newton.advance(sums)
         return newton.results
 
@@ -232,6 +234,15 @@ class _Fit:
         if groups:
             run(self.held[sampled]) if is_small else stream.engine.map_batches(query, lambda b: iter(run(b)), by_group)
         return reduce(iadd, parts)
+
+
+def _unexplained(gram: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The Gram matrix of what the other columns leave of the chosen ones: a ridge that no change of basis alters."""
+    size = np.sqrt(gram.diagonal(axis1=1, axis2=2))
+    scales = np.where(size > 0, size, 1)[:, None, :] * np.where(size > 0, size, 1)[:, :, None]
+    beside = (gram / scales)[:, ~chosen]
+    explained = beside.mT @ np.linalg.solve(beside[:, :, ~chosen] + 1e-9 * np.eye(beside.shape[1]), beside)
+    return (gram - explained * scales + 1e-6 * gram * np.eye(len(chosen))) * np.outer(chosen, chosen)
 
 
 def _problem(method: Method, size: int) -> Problem:

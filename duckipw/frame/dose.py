@@ -13,7 +13,8 @@ from duckipw.spec.columns import Column, nan_as_null
 from duckipw.spec.design import Arms
 from duckipw.spec.doses import Dose
 
-KNOTS = [0.05, 0.275, 0.5, 0.725, 0.95]  # as quantiles
+KNOTS = [0.01, 0.17, 0.5, 0.83, 0.99]  # as quantiles; far out, because past them the curve is straight
+COMMON = [0.05, 0.95]
 FEW_VALUES = 12  # up to here, the curve is read at each of them
 
 
@@ -27,29 +28,34 @@ def read_dose(engine: Engine, column: Column) -> tuple[Arms, Dose]:
     )
     if unusable:
         raise InputError(f"The dose {column.name!r} is infinite or past 1e100 in {row_count(unusable)}. Correct them.")
-    doses = f"(SELECT dose, count(*) AS n FROM (SELECT {dose} AS dose FROM {engine.table}) WHERE dose IS NOT NULL"
-    few = engine.rows(f"SELECT DISTINCT {dose} FROM {engine.table} WHERE {dose} IS NOT NULL LIMIT {FEW_VALUES + 1}")
-    counts = dict(sorted(engine.rows(f"FROM {doses} GROUP BY 1)"))) if len(few) <= FEW_VALUES else {}
+    given_rows = f"{engine.table} WHERE {dose} IS NOT NULL"
+    few = engine.rows(f"SELECT DISTINCT {dose} FROM {given_rows} LIMIT {FEW_VALUES + 1}")
+    counted = f"SELECT {dose}, count(*) FROM {given_rows} GROUP BY 1 ORDER BY 1 ASC"
+    counts = dict(engine.rows(counted)) if len(few) <= FEW_VALUES else {}
     if len(few) < 3:
         raise InputError(
             f"The dose {column.name!r} has {len(few)} different values, and a curve needs 3. To compare two, leave "
             "out design."
         )
     zero_apart = len(few) > len(KNOTS) and zeros >= limits.ZERO_DOSE_SHARE * given
-    knots = list(counts) if len(few) <= len(KNOTS) else _knots(engine, f"nullif({dose}, 0)" if zero_apart else dose)
-    usual = [value for value, n in counts.items() if n >= limits.MIN_ARM_ROWS] or _round_steps(knots[0], knots[-1])
+    if len(few) <= len(KNOTS):
+        low, high, knots = min(counts), max(counts), list(counts)
+    else:
+        low, high, *knots = _quantiles(engine, f"nullif({dose}, 0)" if zero_apart else dose)
+    usual = [value for value, n in counts.items() if n >= limits.MIN_ARM_ROWS] or _round_steps(low, high)
     arms = Arms((column.name,), f"CASE WHEN {dose} IS NULL THEN -1 ELSE 0 END", None, (given,), rows - given)
-    return arms, Dose(Tilt(1), True, dose, None, tuple(knots), zero_apart, tuple(sorted({*usual, *[0.0] * zero_apart})))
+    usual = sorted({*usual, *[0.0] * zero_apart})
+    return arms, Dose(Tilt(1), True, dose, None, (low, high), tuple(knots), zero_apart, tuple(usual))
 
 
-def _knots(engine: Engine, dose: str) -> list[float]:
-    """Quantiles; of the distinct values, where ties would merge some."""
+def _quantiles(engine: Engine, dose: str) -> list[float]:
+    """COMMON and KNOTS; of the distinct values, where ties would merge some."""
     for distinct in ("", "DISTINCT"):
         values = f"SELECT {distinct} {dose} AS dose FROM {engine.table}"
-        ((knots,),) = engine.rows(f"SELECT quantile_cont(dose, {literal(KNOTS)}) FROM ({values})")
-        if len(set(knots)) == len(KNOTS):
+        ((found,),) = engine.rows(f"SELECT quantile_cont(dose, {literal(COMMON + KNOTS)}) FROM ({values})")
+        if len(set(found[2:])) == len(KNOTS):
             break
-    return knots
+    return found
 
 
 def _round_steps(low: float, high: float) -> list[float]:

@@ -15,6 +15,7 @@ from duckipw.spec.nuisance import Propensity, Reader
 class Dose(Propensity):
     """Its score is f(dose | x) / f(dose), and the weight is one over that. The response is the dose."""
 
+    common: tuple[float, float] = (-1.0, 1.0)  # nine doses in ten lie between these
     knots: tuple[float, ...] = ()
     zero_apart: bool = False  # whether so many doses are 0 that they have a term of their own
     usual: tuple[float, ...] = ()  # the doses at which a curve is read by default
@@ -34,13 +35,13 @@ class Dose(Propensity):
     def columns(self, read: Reader) -> dict[str, str]:
         return {"score": f"CAST({read('score')} AS DOUBLE)", "dose": self.response}
 
-    def scaled(self, dose: Sql) -> Value:
-        """From -1 at the first knot to 1 at the last."""
-        return (dose - (self.knots[0] + self.knots[-1]) / 2) * self._factor
+    def scaled(self, dose: Value) -> Value:
+        """From -1 to 1 over the common doses."""
+        return (dose - sum(self.common) / 2) * self._factor
 
     @property
     def _factor(self) -> float:
-        return 2 / (self.knots[-1] - self.knots[0])
+        return 2 / (self.common[1] - self.common[0])
 
     def terms(self, dose: Sql, degree: int | None = None, slope: bool = False) -> Values:
         """Those of a polynomial or else of a natural cubic spline, without the constant; or their derivatives."""
@@ -52,7 +53,7 @@ class Dose(Propensity):
         u = self.scaled(dose)
         if degree:
             return [power(u, k) for k in range(1, degree + 1)]
-        *knots, last = [(knot - self.knots[0]) * self._factor - 1 for knot in self.knots]
+        *knots, last = [self.scaled(knot) for knot in self.knots]
         end = power(call("greatest", u - last, 0), 3)
         cubics = [(power(call("greatest", u - knot, 0), 3) - end) * (1 / (last - knot)) for knot in knots]
         zero = [Sql("0e0") if slope else indicator(f"{dose} = 0")] * self.zero_apart

@@ -53,6 +53,7 @@ FROM (SELECT *, matrix[{{ p }}] AS top, CASE WHEN top[{{ p }}] > 1e-11 * gram[{{
 SELECT outcome_id, sample_id, outcome, cell_group, group_id, segment, size, mean_m, cause, missed, row_number() OVER () AS curve_id,
     list_transform(matrix, lambda line: list_transform(line, lambda v: -v)) AS inverse,
     {{ times("inverse", "b_y") }} AS beta, {{ times("inverse", "b_m") }} AS beta_m,
+    size / nullif(sum(size) OVER (PARTITION BY outcome_id, group_id), 0) AS share_of_group,
     len(list_filter(matrix, lambda line, i: line[i] <> 0)) AS rank, abs(outcome_size) / nullif(size, 0) AS magnitude,
     (abs(sum(outcome_size) OVER (PARTITION BY outcome_id, group_id) - fitted_size) <= 1e-10 * fitted_size) IS TRUE AS is_checked
 FROM swept_{{ terms | length }} LEFT JOIN prognoses USING (outcome_id, group_id) LEFT JOIN {{ stored("dose_misfits") }} USING (group_id)

@@ -3,13 +3,14 @@
 {% from "parts.sql" import same %}
 {% from "inference/student.sql" import as_normal, multiplier %}
 
--- The rows around each dose, and what the rows in each bin add to the estimate. u runs from -1 to 1 between the knots.
+-- The rows around each dose, and what the rows in each bin add to the estimate.
 {% filter step("surroundings") %}
 SELECT cell_id, curve_id, estimate_arm,
     dose BETWEEN min(lowest) FILTER (is_alike) AND max(highest) FILTER (is_alike)
         AND coalesce(sum(n) FILTER (is_alike AND distance <= 2 * {{ NEAR_DOSE }}) >= {{ MIN_ARM_ROWS }}, false) AS is_supported,
     coalesce(sum(n) FILTER (is_near), 0) AS n_near, sum(total) FILTER (is_near) AS near_total, sum(w_2) FILTER (is_near) AS near_squares,
-    sum(lever_2 * w_e_2) AS squares, sum(lever_2 * lever_2 * w_e_4) AS fourths, sum(lever_2 * w_r_2) AS unexplained_squares
+    sum(list_inner_product(a, w_e_b)) AS rounding, sum(lever_2 * w_2) AS weight_squares, sum(lever_2 * w_e_2) AS squares,
+    sum(lever_2 * lever_2 * w_e_4) AS fourths, sum(lever_2 * w_r_2) AS unexplained_squares
 FROM (
     SELECT *, is_zero = (bin IS NULL) AS is_alike, greatest(u_low - u, u - u_high) AS distance,
         is_alike AND distance <= {{ NEAR_DOSE }} AS is_near, pow(list_inner_product(a, w_b) / total, 2) AS lever_2
@@ -29,27 +30,60 @@ FROM (
 GROUP BY ALL
 {% endfilter %}
 
+-- A smooth departure shows sooner in a score test of each of the next two powers, less what the curve has of them.
+{% filter step("next_powers") %}
+SELECT *, pow(least(greatest(w_b[2] / total, -1.5), 1.5), power) AS q
+FROM dose_bins JOIN (
+    SELECT curve_id, inverse, magnitude, unnest([0, 1]) + CASE WHEN (SELECT bool_or(is_spline) FROM loadings) THEN 4 ELSE rank END AS power FROM curves
+) USING (curve_id)
+{% endfilter %}
+
+{% filter step("power_tests") %}
+SELECT curve_id, max(z_2) AS power_z_2
+FROM (
+    SELECT curve_id, pow(sum(w_r * rest), 2) / sum((w_r_2 + w_2 * pow(1e-7 * magnitude, 2)) * rest * rest + 1e-9 * w_r_2 * q * q + 1e-300) AS z_2
+    FROM (
+        SELECT *, q - list_inner_product(w_b, list_transform(inverse, lambda line: list_inner_product(line, w_b_q))) / total AS rest
+        FROM next_powers JOIN (
+            SELECT curve_id, power, list(summed ORDER BY k ASC) AS w_b_q
+            FROM (SELECT curve_id, power, k, sum(w_b[k] * q) AS summed FROM (SELECT *, generate_subscripts(w_b, 1) AS k FROM next_powers) GROUP BY ALL)
+            GROUP BY ALL
+        ) USING (curve_id, power)
+    )
+    GROUP BY curve_id, power
+)
+GROUP BY ALL
+{% endfilter %}
+
 {% filter step("points") %}
 SELECT cell_id, outcome_id, sample_id, outcome, cell_group, segment, dose, has_no_slope, is_spline
     {%- for name, arm in [["mean", 1], ["slope", 0]] %}{% set only = "FILTER (estimate_arm = " ~ arm ~ ")" %},
-    sum(estimate) {{ only }} AS {{ name }}_centre, sum(bias) {{ only }} AS {{ name }}_bias, sum(squares) {{ only }} AS {{ name }}_squares,
+    sum(estimate + coalesce(rounding, 0)) {{ only }} AS fitted_{{ name }}, sum(bias) {{ only }} AS {{ name }}_bias, sum(squares) {{ only }} AS {{ name }}_squares,
     sum(unexplained_squares) {{ only }} AS {{ name }}_unexplained
     {%- endfor %},
     pow(mean_squares, 2) / nullif(sum(fourths * estimate_arm), 0) AS carrying_rows, CAST(sum(n_near * estimate_arm) AS BIGINT) AS n_near,
     coalesce(pow(sum(near_total * estimate_arm), 2) / sum(near_squares * estimate_arm), 0) AS effective_near,
     bool_and(is_supported IS TRUE) FILTER (size > 0) AS is_supported, bool_and(is_checked) FILTER (size > 0) AS is_checked,
     sum(chi_square * estimate_arm) AS chi_square, sum(greatest(ranges - rank, 1) * estimate_arm) AS shape_freedom,
-    max(magnitude) AS magnitude, max_by(cause, abs(bias) * estimate_arm) AS cause,
+    sum(share_of_group * estimate_arm) AS n_models, sum(weight_squares * estimate_arm) AS weight_squares,
+    avg(power_z_2) AS power_z_2, max(magnitude) AS magnitude, max_by(cause, abs(bias) * estimate_arm) AS cause,
     -- Among many groups, a few fail a test by chance.
     CASE WHEN count(missed) > {{ 3 * MISFIT_P_VALUE }} * count(*) THEN min(missed) END AS missed
-FROM loadings LEFT JOIN surroundings USING (cell_id, curve_id, estimate_arm) LEFT JOIN shapes USING (curve_id)
+FROM loadings LEFT JOIN surroundings USING (cell_id, curve_id, estimate_arm) LEFT JOIN shapes USING (curve_id) LEFT JOIN power_tests USING (curve_id)
 GROUP BY cell_id, outcome_id, sample_id, outcome, cell_group, segment, dose, has_no_slope, is_spline
 {% endfilter %}
 
+-- The default weights have many parameters, which shrink the residuals. As in HC3, the errors are divided by one less
+-- the leverage: the parameters for each effective row, in the whole cell or else around this dose.
 {% filter step("measured") %}
 SELECT points.*, samples.* EXCLUDE (sample_id, cell_group, segment), se_method, segmented, normal_z,
-    mean_centre + rounding_treated AS fitted_mean, sqrt(variance_treated) AS mean_error,
-    slope_centre + rounding_control AS fitted_slope, sqrt(variance_control) AS slope_error,
+    {% if is_default %}
+    CASE se_method WHEN 'fixed' THEN 0 ELSE least(0.5, n_models * {{ parameters.slopes | length - 1 - n_dose_terms }} * greatest(1 / ess, weight_squares / {{ n_dose_terms + 1 }})) END AS leverage,
+    {% else %}
+    0 AS leverage,
+    {% endif %}
+    sqrt(variance_treated) / (1 - leverage) AS mean_error,
+    sqrt(variance_control) / (1 - leverage) AS slope_error,
     {{ "variances.carrying_units" if clustered else "carrying_rows" }} AS carrying_units,
     {{ "greatest(variance_treated / nullif(mean_squares, 0), 1)" if clustered else "1" }} AS design_effect
 FROM points JOIN samples ON {{ same("points", "samples", ["sample_id", "cell_group"]) }}
@@ -69,7 +103,8 @@ SELECT *, {{ multiplier() }}, n < {{ MIN_DOSE_ROWS }} AS few_dosed_rows, NOT is_
     is_checked AND ({{ is_biased("mean") }}
         OR {{ is_biased("slope") }}) AS biased_curve,
     NOT is_checked AND missed IS NOT NULL AS dose_misfit, NOT is_checked AS curve_unchecked,
-    cbrt(chi_square / design_effect / shape_freedom) > 1 - 2 / (9 * shape_freedom) + {{ MISSHAPEN_QUANTILE }} * sqrt(2 / (9 * shape_freedom)) AS misshapen,
+    cbrt(chi_square / design_effect / shape_freedom) > 1 - 2 / (9 * shape_freedom) + {{ MISSHAPEN_QUANTILE }} * sqrt(2 / (9 * shape_freedom))
+        OR power_z_2 / design_effect > pow({{ MISSHAPEN_QUANTILE }}, 2) AS misshapen,
     misshapen AND NOT is_spline AS polynomial_misfit, misshapen AND is_spline AS spline_misfit,
     effective_near < {{ MIN_EFFECTIVE_NEAR }} OR largest_share > {{ MAX_WEIGHT_SHARE }} AS few_near_dose,
     coalesce(carrying_units, 0) < {{ MIN_CARRYING_UNITS_AT_DOSE }} AS few_carry_dose,
