@@ -108,7 +108,10 @@ def _curve(model: Model, degree: int | None) -> list[Part]:
     by_unit = {RESAMPLES: [file("dose/unit_sums", unit=unit_of(model), **shape)]}
     if model.roles.cluster:
         by_unit["true"] = [file("dose/unit_sums", unit="cluster", **shape)]
-    return [file("dose/curves", **shape), file("dose/gradients", **shape), Choice(by_unit)]
+    is_alone = f"NOT ({arguments.SEGMENTED}) AND len({arguments.OUTCOMES}) = 1"
+    alone, together = ([file("dose/gradients", alone=flag, **shape)] for flag in (True, False))
+    gradients = Choice({} if model.roles.by or degree else {is_alone: alone}, together)
+    return [file("dose/curves", **shape), gradients, Choice(by_unit)]
 
 
 def _inference(model: Model) -> Part:

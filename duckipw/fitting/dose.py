@@ -205,7 +205,7 @@ class _Fit:
         """One pass over the chosen groups' rows, or over a sample of each."""
         stream, design, width = self.stream, self.stream.model.design, 2 * len(self.marginals)
         workers = max(1, min(MAX_THREADS, WORKER_CELLS // (len(chosen) * (2 * width) ** 2)))
-        parts, chunk = [zero() for _ in range(workers)], max(CHUNK_CELLS // (2 * width), 1_024)
+        parts, chunk = [zero() for _ in range(workers)], max(CHUNK_CELLS // (4 * width), 1_024)
 
         def work(worker: int, batch: Any) -> None:
             whole = batch if isinstance(batch, Rows) else stream.reader.rows(batch)

@@ -10,12 +10,12 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from duckipw import limits
-from duckipw.basis.curves import Curve
-from duckipw.basis.expansion import expand
+from duckipw.basis.curves import ByLevel, Curve, evaluate
+from duckipw.basis.expansion import Expansion, expand
 from duckipw.basis.prognosis import MAX_CURVES
 from duckipw.basis.shapes import Shape
 from duckipw.basis.stepwise import choose_curves, regressions
-from duckipw.basis.study import Study, solve, standardised
+from duckipw.basis.study import Study, solve, spreads, standardised
 from duckipw.basis.treatment import Scores
 from duckipw.engines.base import Engine, Texts
 from duckipw.fitting import studies
@@ -97,9 +97,11 @@ def _prognosis(study: Study, dose: np.ndarray, w: np.ndarray) -> Found:
     shapes = [Shape.of(j, study.x[j]) for j in study.varying.tolist()]
     expansion = expand(halves, shapes, [Scores.logistic(halves, 1, study.linear)], lean=True)
     lines = np.vstack([study.linear, dose])
+    expansion = _with_levels(expansion, study, lines)
     problems = list(regressions(study, np.vstack([lines, expansion.values])))
     chosen = choose_curves(study, expansion, problems, MAX_CURVES)
     correlations, errors = _imbalance(study, dose, expansion.values, w * study.relative_weight)
+    errors *= [curve.by_level is None for curve in expansion.curves]  # those were made to fit these rows
 
     varying, count = len(study.varying), len(study.outcomes)
     slopes, causes = np.zeros((count, 1 + len(study.x) + len(chosen))), list[Curve | None]([None] * count)
@@ -118,6 +120,29 @@ def _prognosis(study: Study, dose: np.ndarray, w: np.ndarray) -> Found:
     p_value = math.erfc(errors.max(initial=0) / math.sqrt(2)) * len(errors) * len(dose)
     missed = expansion.curves[errors.argmax()] if len(errors) and p_value < limits.MISFIT_P_VALUE else None
     return Found([expansion.curves[j] for j in chosen], slopes, causes, missed)
+
+
+def _with_levels(expansion: Expansion, study: Study, lines: np.ndarray) -> Expansion:
+    """The levels of a large category are no terms of a study. Each outcome's means by level stand for them."""
+    curves = []
+    for outcome in study.outcomes[:MAX_CURVES] if len(study.codes) else ():
+        seen = ~np.isnan(outcome)
+        known = lines[:, seen]
+        left = outcome[seen] - solve(known @ known.T, known @ outcome[seen]) @ known
+        for category, code in enumerate(study.codes[:, seen]):
+            means = np.bincount(code, left, study.terms) / (np.bincount(code, minlength=study.terms) + 1)
+            curves += [Curve("product", (), ByLevel(category, tuple(means.tolist())))] * bool(means.any())
+    values = evaluate(curves, study.x, study.codes)
+    centres = values.mean(axis=1)
+    scales = spreads(values - centres[:, None])
+    return replace(
+        expansion,
+        curves=expansion.curves + curves,
+        values=np.vstack([expansion.values, (values - centres[:, None]) / scales[:, None]]),
+        centres=np.append(expansion.centres, centres),
+        spreads=np.append(expansion.spreads, scales),
+        errors=np.append(expansion.errors, np.zeros(len(curves))),
+    )
 
 
 def _imbalance(study: Study, dose: np.ndarray, curves: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,13 @@
 -- How a curve depends on the weights' parameters. With phi = a'b w e, the sums g = sum(phi d) and c = sum(phi s) of
 -- inference/sandwich.sql are linear in a, so one scan serves every dose.
+-- A curve that is alone is summed without a GROUP BY, in half the time.
 -- Reads residuals and loadings. Gives gradients: g and c, for each estimate and group.
 {% from "dose/derivatives.sql" import by_parameter, with_derivatives %}
 {% set terms = range(basis | length) | list %}
 {% set lists = {"g": "d"} if clustered else {"g": "d", "c": "s"} %}
 
 {% filter sums("term_gradients") %}
-SELECT curve_id
+SELECT {{ "1 AS " if alone }}curve_id
     {%- for list, name in lists | items %}{% for k in terms %},
     {{ by_parameter(list ~ "_by_" ~ k, name) }} AS {{ list }}_{{ k }}
     {%- endfor %}{% endfor %}
@@ -16,7 +17,7 @@ FROM (
 
     FROM {{ with_derivatives("residuals") }}
 )
-GROUP BY ALL
+{{ "GROUP BY ALL" if not alone }}
 {% endfilter %}
 
 {% filter step("gradients") %}
