@@ -27,7 +27,17 @@ DOSES: dict[str, Callable[[Array, Array, np.random.Generator], Array]] = {
     "zeros": lambda index, noise, rng: (rng.logistic(size=len(index)) < 2 * index) * np.exp((index + noise) / 3),
     "steps": lambda index, noise, rng: np.round(index + noise).clip(-2, 2),
 }
-DESIGNS = (*DOSES, "straight", "modified", "clustered", "wide", "missed_square", "missed_product", "mended_square", "wrong_degree")
+DESIGNS = (
+    *DOSES,
+    "straight",
+    "modified",
+    "clustered",
+    "wide",
+    "missed_square",
+    "missed_product",
+    "mended_square",
+    "wrong_degree",
+)
 
 
 def simulate(design: str, rows: int, studies: int) -> tuple[pd.DataFrame, Callable[[Array], Array]]:

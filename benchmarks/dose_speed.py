@@ -114,7 +114,9 @@ def main() -> None:
         ours_took = float("nan")
         for job in args.jobs:
             python, start = args.peer_python if job == "causal_curve" else sys.executable, time.perf_counter()
-            process = subprocess.Popen([python, __file__, *sizes, "--run", job, path], stdout=subprocess.PIPE, text=True)
+            process = subprocess.Popen(
+                [python, __file__, *sizes, "--run", job, path], stdout=subprocess.PIPE, text=True
+            )
             _, code, usage = os.wait4(process.pid, 0)
             took, said = time.perf_counter() - start, process.communicate()[0].strip()
             ours_took = took if job.startswith("duckipw") else ours_took

@@ -117,7 +117,7 @@ def curves_sql(engine: Engine, model: Model, found: Mapping[int, list[Curve]], s
     ramps = np.tile(np.array(ALWAYS_ONE), (model.groups, slots, MAX_RAMPS, 1))
     for group, curves in found.items():
         for k, curve in enumerate(curves):
-            ramps[group, k, : len(curve.ramps)] = curve.ramps
+            ramps[group, k, : len(curve.ramps)] = np.reshape(curve.ramps, (-1, len(ALWAYS_ONE)))
     columns: dict[str, np.ndarray] = {"group_id": np.arange(model.groups, dtype=np.int32)}
 
     def parameter(name: str, values: np.ndarray) -> str:

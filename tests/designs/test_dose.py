@@ -26,7 +26,9 @@ def discounts(rows=1500, seed=0, bend=0.0):
     hidden = bend * (x * x - 1) + (region == "west") - 1 / 3
     dose = 0.3 * x + 0.2 * hidden + rng.normal(size=rows)
     frame = pd.DataFrame({"id": range(rows), "dose": dose, "x": x, "region": region, "half": np.arange(rows) % 2})
-    return frame.assign(y=1 + dose + 2 * x + hidden + rng.normal(size=rows), store=frame.id // 5, sw=rng.uniform(1, 3, rows))
+    return frame.assign(
+        y=1 + dose + 2 * x + hidden + rng.normal(size=rows), store=frame.id // 5, sw=rng.uniform(1, 3, rows)
+    )
 
 
 def fit(con, frame=None, **arguments):
@@ -102,7 +104,9 @@ def test_errors_are_those_of_the_infinitesimal_jackknife(con, cluster):
     weight, chosen, step = frame["sw"].to_numpy(), (frame["half"] == 1).to_numpy(), 1e-6
     units = frame[cluster or "id"].to_numpy()
     base = by_hand(frame, weight, chosen)
-    moves = np.array([by_hand(frame, weight * (1 + step * (units == u)), chosen) - base for u in np.unique(units)]) / step
+    moves = (
+        np.array([by_hand(frame, weight * (1 + step * (units == u)), chosen) - base for u in np.unique(units)]) / step
+    )
     factor = len(moves) / (len(moves) - 1) if cluster else 1
     fitted = fit(con, frame, covariates="x", moments=1, sample_weight="sw", cluster=cluster)
     found = curve(fitted, degree=1, segment="half").query("half == 1")
@@ -166,7 +170,9 @@ def test_groups_are_fitted_apart_and_pooled_by_size(con):
     np.testing.assert_allclose(found.query("part == 1")[["mean", "std_error"]], alone[:, :2], rtol=1e-6)
     parts = found.query("part < 2").assign(share=lambda f: f.n / 895)
     np.testing.assert_allclose(pooled["mean"], (parts.share * parts["mean"]).groupby(parts.dose).sum())
-    np.testing.assert_allclose(pooled["std_error"] ** 2, ((parts.share * parts.std_error) ** 2).groupby(parts.dose).sum())
+    np.testing.assert_allclose(
+        pooled["std_error"] ** 2, ((parts.share * parts.std_error) ** 2).groupby(parts.dose).sum()
+    )
     assert set(pooled["n_excluded"]) == {5}
 
 
@@ -263,7 +269,7 @@ def test_a_job_the_command_line_the_report_and_publish(tmp_path, capsys):
     assert main(["run", str(job)]) == 0
     assert all(part in page.read_text() for part in ("Average y", "<svg", "After weighting"))
     capsys.readouterr()
-    assert main(["dose-response", database, "t", "--doses", "0,1", "--degree", "1", "--format", "json"]) == 0
+    assert main(["dose_response", database, "t", "--doses", "0,1", "--degree", "1", "--format", "json"]) == 0
     printed = [row["mean"] for row in json.loads(capsys.readouterr().out)]
     assert printed == pytest.approx(curve(duckipw.load(database, "t"), doses=[0, 1], degree=1)["mean"].tolist())
     assert {found.status for found in duckipw.check(database, doses=99)} == {"no_overlap"}
