@@ -93,6 +93,16 @@ def causal_curve(path: str, names: list[str]) -> tuple[float, float]:
     return model.calculate_CDRC(0.95)["Causal_Dose_Response"].iloc[-1], float("nan")
 
 
+def run(job: str, path: str, rows: int, covariates: int) -> None:
+    if job == "write":
+        write(path, rows, covariates)
+        return
+    names = [f"x{j}" for j in range(covariates)]
+    solve, moments = ours if job.startswith("duckipw") else by_numpy, 2 if job.endswith("2") else None
+    found = causal_curve(path, names) if job == "causal_curve" else solve(path, names, moments)
+    print("mean {:.5f}, error {:.5f}".format(*found))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
@@ -102,12 +112,8 @@ def main() -> None:
     parser.add_argument("--run", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.run:
-        (job, path), names = args.run, [f"x{j}" for j in range(args.covariates)]
-        if job == "write":
-            return write(path, args.rows, args.covariates)
-        solve, moments = ours if job.startswith("duckipw") else by_numpy, 2 if job.endswith("2") else None
-        found = causal_curve(path, names) if job == "causal_curve" else solve(path, names, moments)
-        return print("mean {:.5f}, error {:.5f}".format(*found))
+        run(*args.run, args.rows, args.covariates)
+        return
     with tempfile.TemporaryDirectory() as folder:
         path, sizes = str(Path(folder, "doses.parquet")), [f"--rows={args.rows}", f"--covariates={args.covariates}"]
         subprocess.run([sys.executable, __file__, *sizes, "--run", "write", path], check=True)

@@ -14,6 +14,7 @@ from duckipw.cli import main
 from duckipw.errors import InputError, StaleError
 from duckipw.fitting import dose as fitting
 from duckipw.fitting import stream
+from duckipw.jobs import check
 
 DOSES = [-1, 0, 1]
 CASES = ["none", "ebal/d1", "ebal/d2", "ebal/d3", "glm/normal"]
@@ -272,7 +273,7 @@ def test_a_job_the_command_line_the_report_and_publish(tmp_path, capsys):
     assert main(["dose_response", database, "t", "--doses", "0,1", "--degree", "1", "--format", "json"]) == 0
     printed = [row["mean"] for row in json.loads(capsys.readouterr().out)]
     assert printed == pytest.approx(curve(duckipw.load(database, "t"), doses=[0, 1], degree=1)["mean"].tolist())
-    assert {found.status for found in duckipw.check(database, doses=99)} == {"no_overlap"}
+    assert {found.status for found in check(database, doses=99)} == {"no_overlap"}
     duckipw.publish(database, str(tmp_path / "out.duckdb"), doses=[0, 1], degree=1)
     with duckdb.connect(tmp_path / "out.duckdb") as out:
         published = out.sql("SELECT mean FROM latest_dose_response ORDER BY group_label, dose").fetchnumpy()["mean"]
