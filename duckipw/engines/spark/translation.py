@@ -52,10 +52,12 @@ def to_spark(tree: exp.Query, relations: Mapping[str, str], columns: Collection[
         for node in tree.find_all(*_ON_USERS_VALUES)
         if any(column.name.lower() in columns for column in node.find_all(exp.Column))
     }
-    for union in [union for union in tree.find_all(exp.Union) if union.args.get("by_name")]:
+    for union in reversed([union for union in tree.find_all(exp.Union) if union.args.get("by_name")]):
         # An empty side only stands in for lost columns, which Spark reports itself.
         if union.expression.args.get("where") == exp.Where(this=exp.false()):
             union.replace(union.this)
+        else:
+            _line_up(union)
     for renamed in [alias for alias in tree.find_all(exp.Alias) if isinstance(alias.this, exp.Columns)]:
         _expand_columns(renamed, tree)
     for call in [call for call in tree.find_all(exp.Anonymous) if call.name.lower() == "generate_subscripts"]:
@@ -311,3 +313,15 @@ def _number_items(subscripts: exp.Anonymous) -> None:
     for unnested in [found for item in select.expressions for found in item.find_all(exp.Explode)]:
         unnested.replace(exp.column(exp.Star(), _ITEM) if unnested.expressions else exp.column(_ITEM))  # max_depth
     select.append("laterals", exp.Lateral(this=numbered, view=True, alias=names))
+
+
+def _line_up(union: exp.Union) -> None:
+    """Spark's UNION goes by position."""
+    sides = {key: union.args[key] for key in ("this", "expression")}
+    names = dict.fromkeys(name for side in sides.values() for name in side.named_selects)
+    if "*" in names:
+        raise InputError("This call is not available on Spark as one statement. Call the fit's method instead.")
+    for key, side in sides.items():
+        listed = (exp.column(name) if name in side.named_selects else exp.null().as_(name) for name in names)
+        union.set(key, exp.select(*listed).from_(side.subquery()))
+    union.set("by_name", False)
