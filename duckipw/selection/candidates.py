@@ -51,7 +51,7 @@ class Candidate:
         """As `fit` takes it."""
         name = self.column.name
         if self.categorical and not self.column.is_text:
-            return self.column.as_text
+            return f"CAST({self.column.sql} AS VARCHAR)" if self.column.is_integer else self.column.as_text
         if self.splined:
             return f"spline({name if name.isidentifier() or not self.column.is_stored else identifier(name)})"
         return name

@@ -43,7 +43,7 @@ SELECT {{ keys }}, estimand, outcome, treated, control, se_method,
     {{ in_squares("std_error * size") }} AS error,
     {{ in_squares("total - total_ci_low") }} AS below,
     {{ in_squares("total_ci_high - total") }} AS above,
-    coalesce(sum(members) FILTER (total IS NULL) / nullif(sum(members), 0), 0) AS left_out_share,
+    coalesce(1e0 * sum(members) FILTER (total IS NULL) / nullif(sum(members), 0), 0) AS left_out_share,
     CASE WHEN left_out_share > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AND max(severity) FILTER (total IS NOT NULL) <= {{ severity("'" ~ partial ~ "'") }} THEN '{{ partial }}'
         ELSE coalesce(max_by(status, severity) FILTER (total IS NOT NULL), max_by(status, severity)) END AS status,
     list_sort(list_distinct(flatten(coalesce(list(reasons) FILTER (total IS NOT NULL), list(reasons))))) AS group_reasons,

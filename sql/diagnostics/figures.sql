@@ -17,7 +17,7 @@ SELECT {{ cell }}, estimand, focal, treated, control, failure, failure_status, f
     {% if by %}
     -- Pooled groups leave out those that failed. Trimmed rows have no score either, but are not to be counted.
     CAST(least(sum(CASE WHEN arm >= 0 THEN n_rows - n_scored ELSE 0 END), max(n_failed)) AS BIGINT) AS n_left_out,
-    coalesce(least(sum(CASE WHEN in_population THEN n_rows - n_scored ELSE 0 END), max(n_failed))
+    coalesce(1e0 * least(sum(CASE WHEN in_population THEN n_rows - n_scored ELSE 0 END), max(n_failed))
         / nullif(sum(CASE WHEN in_population THEN n_rows ELSE 0 END), 0), 0) AS left_out_share,
     {% else %}
     0 AS n_left_out, 0e0 AS left_out_share,

@@ -11,5 +11,5 @@
 -- The mean without propensity weights, and what the checks on an outcome need.
 {% macro outcome_summary(weight) -%}
 fsum({{ weight }} * y) / nullif(sum({{ weight }} * per), 0) AS naive,
-    min(y) AS lowest, max(y) AS highest, count_if(y = 0) / count(*) AS zero_share, count(*) - count(y + per) AS n_missing, isfinite(sum(y + per)) AS is_finite
+    min(y) AS lowest, max(y) AS highest, 1e0 * count_if(y = 0) / count(*) AS zero_share, count(*) - count(y + per) AS n_missing, isfinite(sum(y + per)) AS is_finite
 {%- endmacro %}

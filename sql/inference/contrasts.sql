@@ -10,7 +10,7 @@
 SELECT cell_id, {{ constant("contrast", arms[1:]) or "contrast, " }}outcome_id, population, cell_group, segment,
     max(CASE WHEN estimate_arm > 0 THEN estimate END) AS centre_treated, max(CASE estimate_arm WHEN 0 THEN estimate END) AS centre_control,
     sum(CASE estimate_arm WHEN 0 THEN -naive ELSE naive END) + CASE count(naive) WHEN 2 THEN 0 END AS naive_difference,
-    min(lowest) AS lowest, max(highest) AS highest, {{ "max(zero_share)" if counts_zeros else "0" }} AS zero_share, sum(n_missing) AS n_missing, bool_and(is_finite) AS is_finite
+    min(lowest) AS lowest, max(highest) AS highest, {{ "max(zero_share)" if counts_zeros else "CAST(NULL AS DOUBLE)" }} AS zero_share, sum(n_missing) AS n_missing, bool_and(is_finite) AS is_finite
 FROM estimates{{ in_contrasts() }} GROUP BY ALL
 {% endfilter %}
 
