@@ -48,7 +48,7 @@ FROM customers JOIN starts ON since < start
 LEFT JOIN activity USING (id, mailing) LEFT JOIN sends USING (id, mailing)"""
 
 
-def work(task: str, args: argparse.Namespace) -> str:
+def work(task: str, args: argparse.Namespace) -> tuple[float, float]:
     with duckdb.connect(args.database, config={"memory_limit": args.memory_limit, "threads": args.threads}) as con:
         con.execute("SET enable_progress_bar = false")
         wall, cpu = time.perf_counter(), time.process_time()
@@ -59,7 +59,8 @@ def work(task: str, args: argparse.Namespace) -> str:
             con.execute(BY_HAND if task == "by hand" else DATA.format(events=args.events, units=args.events // 100))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{task}: {wall:.1f} s, {cpu:.1f} CPU s, {peak:,.0f} MB"
+    print(f"{task}: {wall:.1f} s, {cpu:.1f} CPU s, {peak:,.0f} MB", flush=True)
+    return wall, cpu
 
 
 def main() -> None:
@@ -71,9 +72,12 @@ def main() -> None:
     args = parser.parse_args()
     if args.database.exists():
         parser.error(f"{args.database} exists already")
+    times = {}
     for task in ("data", "by hand", "duckipw"):
         with ProcessPoolExecutor(1) as process:  # its own, for its peak of memory
-            print(process.submit(work, task, args).result(), flush=True)
+            times[task] = process.submit(work, task, args).result()
+    wall, cpu = (ours / theirs for ours, theirs in zip(times["duckipw"], times["by hand"], strict=True))
+    print(f"duckipw takes {wall:.2f} times the time of the query by hand, and {cpu:.2f} times its CPU time.")
     with duckdb.connect(args.database) as con:
         columns = con.table("by_hand").columns[2:]
         same = " AND ".join(

@@ -56,7 +56,7 @@ def test_the_headline_covers_every_outcome_and_the_verdict_is_the_worst(fitted, 
     shown = page(fitted, outcome=["y", "bought", "noise", "returns", "whale"], unit="€").texts["main"]
     assert "“z” raised y and bought, had no clear effect on noise and whale, and lowered returns." in shown
     assert "Checks passed" not in shown and "For whale." in shown
-    (in_euros,) = re.findall(r"([\w ]+)\+€(0\.\d+)", shown.partition("Naive against weighted")[0])
+    (in_euros,) = re.findall(r"([\w ]+)\+€(0\.\d+)€", shown)
     assert (in_euros[0], value(in_euros[1])) == ("y", pytest.approx(one(fitted)["estimate"], abs=0.005))
     assert "returns−1." in shown
 
