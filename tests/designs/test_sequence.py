@@ -11,7 +11,9 @@ from scipy.special import expit
 from support import REFERENCE, load, needs_reference
 
 import duckipw
+from duckipw import jobs
 from duckipw.cli import main
+from duckipw.publishing import publish
 
 ROLES = {"design": "sequence", "unit": "id", "time": "week", "treatment": "z", "outcome": "y"}
 EFFECT = 0.75  # of each treated week
@@ -313,16 +315,16 @@ def test_the_command_line_a_job_the_report_and_publish(tmp_path, capsys, plain):
     assert all(part in page.read_text() for part in ("Treating in all 3 periods", "Balance in each period", "<svg"))
     assert not main(["regimes", str(database), "weeks", "--model=additive", "--regimes=010", "--format=csv"])
     assert ",010," in capsys.readouterr().out
-    assert duckipw.check(database) == []
+    assert jobs.check(database) == []
 
-    duckipw.publish(database, results := tmp_path / "results.duckdb")
+    publish(database, results := tmp_path / "results.duckdb")
     with duckdb.connect(results) as con:
-        (estimate,) = con.sql("SELECT estimate FROM latest_regimes WHERE regime = 'always'").fetchone()
+        ((estimate,),) = con.sql("SELECT estimate FROM latest_regimes WHERE regime = 'always'").fetchall()
         assert estimate == pytest.approx(regimes(plain)["always"]["estimate"])
-        assert con.sql("SELECT count(*) FROM latest_periods").fetchone() == (3,)
+        assert con.sql("SELECT count(*) FROM latest_periods").fetchall() == [(3,)]
 
     lines = [f"{name} = {value!r}" for name, value in (ROLES | {"table": "weeks", "horizon": 2}).items()]
     (job := tmp_path / "job.toml").write_text("\n".join(["database = 'weeks.duckdb'", "[[fit]]", *lines]))
-    assert [[step.refitted for step in duckipw.run(job)] for _ in range(2)] == [[True], [False]]
+    assert [[step.refitted for step in jobs.run(job)] for _ in range(2)] == [[True], [False]]
     always = regimes(duckipw.load(database, "weeks"))["always"]
     assert (always["history"], "only_history" in always["reasons"]) == ("11", True)
