@@ -52,7 +52,9 @@ GROUP BY {{ cell }}, outcome, model_arm, role, cause
 SELECT {{ cell }}, contrast, outcome,
     sum(gap_treated) AS bias_treated, sum(gap_control) AS bias_control, any_value(unmatched_rule ORDER BY cause ASC) AS unmatched_rule,
     CASE WHEN sum(gap_treated - gap_control) > 0 THEN max_by(cause, gap_treated - gap_control) ELSE min_by(cause, gap_treated - gap_control) END AS cause,
-    sqrt(sum(variance)) AS residual_error, max(size) AS size, max(COLUMNS('(?i)^(sum|weight)_(treated|control)$'))
+    sqrt(sum(variance)) AS residual_error, max(size) AS size
+    {%- for name in ["sum_treated", "sum_control", "weight_treated", "weight_control"] %}, max({{ name }}) AS {{ name }}{% endfor %}
+
 FROM (
     SELECT {{ cell }}, contrast, outcome, cause, max(CASE WHEN is_unmatched THEN cause END) AS unmatched_rule,
         sum(CASE model_arm WHEN 0 THEN 0 ELSE gap END) AS gap_treated, sum(CASE model_arm WHEN 0 THEN gap ELSE 0 END) AS gap_control

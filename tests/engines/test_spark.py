@@ -329,6 +329,7 @@ def test_bias_large_categories_and_the_bootstrap(spark, monkeypatch):
     assert "biased" in expected[0]["reasons"]
     agree(in_sql(spark, fits[0].call("att")), expected, without=["message"])
     agree(in_sql(spark, fits[0].sql("att")), expected, without=["message"])
+    assert spark.sql(fits[0].sql("att", segment="flag")).columns == list(fits[1].rows("att", segment="flag")[0])
     (found,) = in_sql(spark, fits[0].sql("att", se="bootstrap"))
     assert found["std_error"] == approx(expected[0]["std_error"], rel=0.07)  # three times the Monte Carlo error
 
