@@ -68,7 +68,7 @@ def run(name: str, studies: int, seed: int) -> list[Any]:
         quantiles = fit.quantiles(["amount", "visits"], quantiles=SHARES, **calling)
         results = pd.concat([fit.survival(times=TIMES, **timed).df(), fit.hazard_ratio(**timed).df(), quantiles.df()])
     results = results.sort_values("study", kind="stable")
-    found = judged(results, np.tile(truths, studies))
+    found = judged(results.assign(bias=np.nan), np.tile(truths, studies))
     found["kind"] = np.tile(np.repeat(range(5), [2, 2, 1, 2, 2]), studies)
     found["wrong"] = found.ok & ~found.covers
     kinds = found.groupby("kind")
