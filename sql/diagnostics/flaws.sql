@@ -4,7 +4,7 @@
 {% from "parts.sql" import by_contrast, same, tally %}
 {% set cell = "sample_id, population, cell_group, segment" %}
 {% set keys = ["sample_id", "population", "cell_group", "contrast"] %}
-{% set analysed = "(SELECT * FROM weighted WHERE scored AND outcome_id = sample_id)" %}
+{% set analysed = "(SELECT * FROM " ~ judged_rows ~ " WHERE scored AND outcome_id = sample_id)" %}
 
 -- The gap between the arms' means of the other values, against its sampling noise.
 {% for flaw in far_values %}

@@ -10,7 +10,7 @@ FROM (
     SELECT *, CAST(1 - floor(log10(exact)) AS INTEGER) AS digits, round(ceil(exact * pow(10, digits) - 1e-9) / pow(10, digits), digits) AS outcome_cap
     FROM (
         SELECT *, min(CASE WHEN up_to >= quantile * whole - 1e-6 THEN value END) OVER (PARTITION BY {{ id }}) AS exact
-        FROM {{ distribution("(FROM uncapped_outcomes WHERE " ~ y ~ " <> 0 AND isfinite(" ~ y ~ "))", id, "abs(" ~ y ~ ")", copies) }}, outcome_quantile
+        FROM {{ distribution("(FROM uncapped_outcomes WHERE " ~ y ~ " <> 0 AND isfinite(" ~ y ~ ")" ~ (" AND " ~ arm ~ " >= 0" if transported else "") ~ ")", id, "abs(" ~ y ~ ")", copies) }}, outcome_quantile
     )
 )
 GROUP BY ALL

@@ -10,6 +10,7 @@ SELECT arms.* EXCLUDE (prior_reasons, prior_status, prior_message)
     pair.n_treated < {{ MIN_ARM_ROWS }} AS few_outside,
     pair.share_without_overlap > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AS unlike_trial,
     pair.n_without_overlap > 0 AS some_unlike_trial,
+    {{ "pair.flaw_status = 'imbalanced' AND arms.flaw_status <> 'imbalanced'" if has_flaws else "false" }} AS misled_trial_model,
     pair.n_uneven > 0 AS unequal_populations,
     pair.n_uneven_squares > 0 AS unequal_population_spread,
     pair.implied_ratio > {{ MAX_IMPLIED_VARIANCE_RATIO }} AND NOT coalesce(arms.thin_tail, false) AS thin_trial,
@@ -28,7 +29,7 @@ SELECT * EXCLUDE (sides), {{ judgement("trial", ["arm_reasons", "arm_status", "a
     cause="coalesce(sides.treated_level_name, 'they differ most in ' || sides.most_different)",
     terms="concat(sides.most_uneven, ' and ' || nullif(sides.n_uneven - 1, 0) || ' more')",
     in_by="CASE WHEN segmented THEN ', and the segment column in by' END",
-    spread="sides.uneven_square", trial_clusters="sides.n_clusters_control") }}
+    flaw="sides.flaw_message" if has_flaws else "NULL", spread="sides.uneven_square", trial_clusters="sides.n_clusters_control") }}
 FROM trial_reasons
 {% if lists_populations %}
 UNION ALL BY NAME

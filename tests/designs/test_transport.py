@@ -139,6 +139,26 @@ def test_only_the_rows_outside_need_counterparts(con):
 
 
 @pytest.mark.slow
+def test_a_placeholder_that_misleads_the_trial_model_is_named(con):
+    frame = app_test().assign(x=lambda f: (40 + 10 * f.x).mask(f.id % 100 == 0, -999))
+    row = one(transported(con, frame), "ate")
+    assert row["status"] == "imbalanced" and "misled_trial_model" in row["reasons"]
+
+
+@pytest.mark.slow
+def test_the_other_macros_answer_for_the_rows_outside(con):
+    frame = app_test(1000).fillna({"y": 1e6})
+    fitted, outside = transported(con, frame), (~frame.tested).sum()
+    assert one(fitted, "roi", cost=0.5)["cost"] == approx(outside / 2)
+    assert one(fitted, "ate", cap_outcome=0.9)["mean_treated"] < one(fitted, "ate")["mean_treated"]
+    assert one(fitted, "ate", per="sw", missing_outcome="drop")["n_treated"] == (frame.z == 1).sum()
+    assert one(fitted, "placebo", outcome="sw")["passed"]
+    assert one(fitted, "heterogeneity", segment="flag", replicates=50)["n_segments"] == 2
+    assert all(row["tested"] for row in fitted.rows("influence", top=3))
+    assert one(fitted, "balance", covariates="sw")["mean_treated_after"] == approx(frame.sw[~frame.tested].mean())
+
+
+@pytest.mark.slow
 def test_groups_segments_arms_and_counts(con):
     frame = app_test(4000, arms=3)
     frame.loc[frame.index[frame.tested][:60], "wave"] = 2
@@ -213,7 +233,11 @@ def test_the_command_line_the_report_and_published_files(tmp_path, capsys):
         load(con, app_test())
     main(["fit", path, "t", "--treatment", "z", "--outcome", "y", "--covariates", "x,flag", "--in-trial", "tested"])
     assert "ipw_ate" in capsys.readouterr().err
+    job = 'database = "test.duckdb"\ntable = "t"\ntreatment = "z"\noutcome = "y"\ncovariates = ["x", "flag"]\n'
+    (tmp_path / "job.toml").write_text(job + 'in_trial = "z IS NOT NULL"')
+    main(["run", str(tmp_path / "job.toml")])
     fitted = duckipw.load(path, "t")
+    assert fitted.request["in_trial"] == "z IS NOT NULL"
     page = fitted.report(tmp_path / "report.html").read_text()
     assert "Among the rows outside the trial" in page and "Chance of being outside the trial" in page
     duckipw.publish(path, out)
