@@ -497,3 +497,13 @@ def test_reference_cases(spark, name, method, estimand, options, partitions):
         assert resampled == approx(expected, rel=0.07)  # three times the Monte Carlo error of their ratio
     duckipw.drop(spark, table)
     assert not spark.catalog.tableExists(table)
+
+
+@pytest.mark.slow
+def test_flaws_in_the_table_are_named(spark):
+    frame = support.campaign(600).assign(x=lambda f: f.x.mask(f.id % 20 == 0, -999), zip=lambda f: f.id % 4)
+    frame = frame.assign(clicks=frame.id % 3, wave=frame.id % 2, z=frame.z * (1 + (frame.id % 8 < 4)))
+    arguments = {"treatment": "z", "control": 0, "outcome": "y", "covariates": ["x", "zip", "clicks"], "by": "wave"}
+    fitted, _ = both(spark, pd.concat([frame] * 2), "flawed", **arguments)
+    message = fitted.rows("ate")[0]["message"]
+    assert all(words in message for words in ("x is -999 in 60 rows", "one row for each id", "zip is fitted as"))

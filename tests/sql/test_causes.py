@@ -13,6 +13,10 @@ from duckipw import jobs
 from duckipw.disclosure import Disclosed
 
 
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
 def assert_right(row):
     assert row["status"] == "ok" and abs(row["estimate"] - 1) < 3 * row["std_error"], row
 
@@ -30,7 +34,7 @@ def spoiled(kind):
     )
 
 
-@pytest.mark.parametrize("value", ["-999", "9999 or -999", "99999999", "1900-01-01"])
+@pytest.mark.parametrize("value", ["-999", *slow("9999 or -999", "99999999", "1900-01-01")])
 def test_a_far_value_is_named_with_a_remedy_that_works(con, value):
     fitted = fit(con, spoiled(value))
     row = one(fitted)
@@ -41,6 +45,7 @@ def test_a_far_value_is_named_with_a_remedy_that_works(con, value):
     )
 
 
+@pytest.mark.slow
 def test_a_far_value_counts_only_where_it_does_harm(con):
     harmless = campaign(seed=1).assign(wave="b")
     first, second = fit(
@@ -54,6 +59,7 @@ def test_a_far_value_counts_only_where_it_does_harm(con):
     assert "far_values" not in row["reasons"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value, rows", [(1e6, 1), (-1e30, 1), (999_999, 100)])
 def test_a_far_value_is_named_when_it_shows_as_lack_of_overlap(con, value, rows):
     frame = campaign()
@@ -103,7 +109,7 @@ def test_one_row_with_all_the_weight_is_no_constant_outcome(con):
     assert "never varies" not in one(fit(con, frame, score="given"))["message"]
 
 
-@pytest.mark.parametrize("later", ["opened", "minutes", "link"])
+@pytest.mark.parametrize("later", ["minutes", *slow("opened", "link")])
 def test_a_covariate_that_only_the_treated_have_is_called_out(con, later):
     frame = campaign().assign(opened=lambda f: f.z * (f.id % 3 == 0))
     frame = frame.assign(minutes=frame.opened * (1 + frame.id % 7), link=np.where(frame.opened, frame.region, "none"))
@@ -145,7 +151,7 @@ def test_three_arms_name_the_absent_level_and_count_all_its_rows(con):
             assert f"{(held.day == '4').sum()} rows have day = 4, and none is in the arm 0" in row["message"]
 
 
-@pytest.mark.parametrize("arguments", [{}, {"outcome_model": "linear"}], ids=str)
+@pytest.mark.parametrize("arguments", [{}, *slow({"outcome_model": "linear"})], ids=str)
 def test_a_group_without_one_arm_keeps_its_other_contrast(con, arguments):
     lacking, calling = three_arms(1500, 1).query("z < 2"), {"estimator": "aipw"} if arguments else {}
     fitted = fit(
@@ -160,6 +166,7 @@ def test_a_group_without_one_arm_keeps_its_other_contrast(con, arguments):
     assert [row["status"] for row in fitted.rows("ato")[2:]] == ["too_few_rows"] * 2
 
 
+@pytest.mark.slow
 def test_a_group_has_the_figures_that_it_has_alone(con):
     own = campaign().assign(x=lambda f: np.exp(0.6 * f.x), wave="a")
     together = fit(con, pd.concat([own, campaign(seed=1).eval("x = 10 + 5 * x").assign(wave="b")]), by="wave")
@@ -167,7 +174,7 @@ def test_a_group_has_the_figures_that_it_has_alone(con):
     assert {r["metric"]: r["value"] for r in together.rows("diagnostics") if r["wave"] == "a"} == approx(expected)
 
 
-@pytest.mark.parametrize("arguments", [{}, {"trim": (0.1, 0.9)}], ids=str)
+@pytest.mark.parametrize("arguments", [{}, *slow({"trim": (0.1, 0.9)})], ids=str)
 def test_a_total_without_many_of_its_groups_is_not_ok(con, arguments):
     frame = pd.concat([campaign().assign(wave="a"), campaign(200, 1).assign(wave="b", z=1)])
     fitted = fit(con, frame, by="wave", **arguments)
