@@ -10,7 +10,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from trust import judged, table
+from trust import table
 
 import duckipw
 
@@ -85,13 +85,14 @@ def results(name: str, studies: int, units: int, seed: int) -> tuple[pd.DataFram
 
 
 def run(name: str, studies: int, units: int, seed: int) -> list[Any]:
-    found = judged(*results(name, studies, units, seed))
-    return [name, f"{100 * found.covers.mean():.1f}", found.ok.mean(), (found.ok & ~found.covers).mean()]
+    rows, truth = results(name, studies, units, seed)
+    covers, ok = (rows.ci_low <= truth) & (truth <= rows.ci_high), rows.status == "ok"
+    return [name, f"{100 * covers.mean():.1f}", ok.mean(), (ok & ~covers).mean()]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=500)
+    parser.add_argument("--studies", type=int, default=300)
     parser.add_argument("--units", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=11)
     parser.add_argument("--only", default="", help="designs with this in their name")

@@ -104,6 +104,7 @@ LAYOUTS = {
         "estimand", "estimand treated control n_treated n_control ess_treated ess_control max_abs_smd status",
         "ess_control ess_treated",
     ),
+    "periods": layout("time", "time n_units share_treated n_left max_abs_smd_before max_abs_smd status"),
     "model": layout("term", "model arm term coefficient std_error note"),
     "weights": Layout(most_rows=20, has_source_rows=True),
     "influence": Layout(has_source_rows=True),

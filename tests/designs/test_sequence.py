@@ -198,6 +198,14 @@ def test_a_wrong_model_is_objected_to_and_the_remedy_mends_it(hidden, named, ter
     }
 
 
+@pytest.mark.slow
+def test_a_wrong_dropout_model_is_objected_to():
+    frame = weeks(5000)
+    leaves = (frame.week == 1) & (np.random.default_rng(2).random(len(frame)) < expit(0.5 * frame.x**2 - 2))
+    frame = frame[(frame.week == 1) | ~frame.id.isin(frame.id[leaves])]
+    assert "dropout_misfit" in regimes(fit(frame))["always"]["reasons"]
+
+
 def test_a_wrong_structural_model_is_objected_to():
     con, frame = duckdb.connect(), weeks(3000)
     fitted = fit(frame.assign(late=frame.y + 2 * frame.z), con)
