@@ -147,7 +147,7 @@ def save_rows(engine: Engine, panel: Panel, request: Request, changing: bool) ->
     joins = [row_at("traits", "least(cells.period, cells.base)", [column.sql for column in traits])] * changing
     modelled = request.outcome_model is not None
     for k, outcome in enumerate(roles.outcomes):
-        values[outcome.name] = f"later.value_{k} - earlier.value_{k}" if modelled else "CAST(NULL AS DOUBLE)"
+        values[outcome.name] = f"later.value_{k} - earlier.value_{k}" if modelled else "CAST(NULL AS TINYINT)"
     if modelled:
         pattern = f"coalesce({nan_as_null('{}')}, 0)" if request.missing_outcome == "zero" else "{}"
         outcomes = [pattern.format(outcome.as_number) for outcome in roles.outcomes]

@@ -8,7 +8,6 @@
 -- The fit made sure that every unit has every period. Whatever else the call names is read in the first.
 {% filter sums("paths") %}
 SELECT {% for column in panel.identity %}{{ column }} AS _ipw_key_{{ loop.index0 }}, {% endfor %}_ipw_asked_outcome_id, _ipw_asked_outcome_model,
-    hash(hash({{ identity }})) AS _ipw_asked_unit_key,
     {% if not changes %}
     0e0 AS {{ y }}, 1e0 AS _ipw_asked_raw_per, arg_min_null(COLUMNS('(?i)^_ipw_asked_(segment|other_.*)$'), _ipw_at)
     {% else %}
@@ -32,7 +31,7 @@ GROUP BY {{ identity }}, _ipw_asked_outcome_id, _ipw_asked_outcome_model
 SELECT * REPLACE ((_ipw_asked_outcome_id - 1) * {{ panel.periods }} + _ipw_place AS _ipw_asked_outcome_id),
     _ipw_path[_ipw_base] AS _ipw_asked_baseline, _ipw_path[_ipw_period] - _ipw_asked_baseline AS {{ y }},
     {{ "_ipw_first_segment" if segmented else 0 }} AS _ipw_asked_segment, {{ "_ipw_segment_id" if segmented else 1 }} AS _ipw_asked_segment_id,
-    _ipw_group AS _ipw_asked_cell_group, 1e0 AS _ipw_asked_raw_per
+    _ipw_group AS _ipw_asked_cell_group, 1e0 AS _ipw_asked_raw_per, hash(hash({{ panel.own_identity | join(", ") }})) AS _ipw_asked_unit_key
 {% else %}
 SELECT *, CASE WHEN (SELECT pooled FROM arguments) THEN 0 ELSE _ipw_group END AS _ipw_asked_cell_group
 {% endif %}
