@@ -60,6 +60,7 @@ def facts(model: Model) -> dict[str, Any]:
         "scaled_dose": text(dose.scaled(Sql("dose"))),
         "zero_apart": dose.zero_apart,
         "n_dose_terms": len(dose.terms(Sql("dose"))),
+        "dose_factor": text(dose.unit),
         "n_clusters": model.clusters,
         "shown_terms": [{"j": j, "value": unit_term_sql(design, j)} for j in shown],
         "prognosis": text(total(Sql(f"slope_{k}") * Sql(f"({term})") for k, term in enumerate(foretelling))),

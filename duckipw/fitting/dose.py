@@ -1,9 +1,6 @@
 """Fit a dose's weights in every group, write them, and store what sql/dose/ reads."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
-from operator import iadd
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,28 +9,23 @@ from threadpoolctl import threadpool_limits
 from duckipw import limits
 from duckipw.engines.base import Engine, Progress
 from duckipw.errors import FitError
+from duckipw.fitting.dose_scans import WARM_ROWS, Scans
 from duckipw.fitting.estimate import Estimates
-from duckipw.fitting.passes import WORKER_CELLS
 from duckipw.fitting.rows import Rows
 from duckipw.fitting.scores import write_values
-from duckipw.fitting.stream import SAMPLE_CELLS, Stream
+from duckipw.fitting.stream import Stream
 from duckipw.fitting.tables import save_model
-from duckipw.fitting.workers import MAX_THREADS, in_workers
-from duckipw.formula import Sql, Values, exp, indicator, text
+from duckipw.formula import Sql, Values, exp, text
 from duckipw.methods import Linear, Method
 from duckipw.methods.dose import Balancing, Constants, Tilt, centre
-from duckipw.solver.kernel import CHUNK_CELLS, Sample, Sums, accumulate, add_products
+from duckipw.solver.kernel import Sample, Sums, accumulate, add_products
 from duckipw.solver.newton import LAST_STEP_STREAMED, LAST_STEP_WARM, Newton
 from duckipw.solver.problem import Failure, Note, Problem, Solution
 from duckipw.spec.design import Design, Term
-from duckipw.spec.doses import covariate_terms, dose_of, weighting_of
-from duckipw.spec.model import Model, level_term_sql
+from duckipw.spec.model import Model
 from duckipw.status import REASONS
 
-WARM_ROWS = 60_000
 RIDGE_ROWS = 5.0  # a product that is not held exactly is shrunk as if by this many rows
-
-Add = Callable[[Any, Rows, Constants, Values], None]  # into, rows, their groups' constants, their centred marginals
 
 
 def fit_dose(engine: Engine, model: Model, progress: Progress) -> None:
@@ -48,41 +40,19 @@ def fit_dose(engine: Engine, model: Model, progress: Progress) -> None:
     fit.write()
 
 
-@dataclass
 class _Fit:
-    stream: Stream
-    progress: Progress
-    failures: dict[int, tuple[str, str]] = field(default_factory=dict)
-    held: dict[bool, list[Rows]] = field(default_factory=dict)  # the rows, or a sample, where they fit in memory
-
-    def __post_init__(self) -> None:
-        """Reads each group's size and means, and fails those that are too small."""
-        stream, model = self.stream, self.stream.model
-        self.weighting, self.places, dose = weighting_of(model), covariate_terms(model.design), dose_of(model)
-        self.dose_terms = dose.terms(Sql(dose.response))
-        self.marginals = self.weighting.marginals(self.dose_terms, list(map(self._term, self.places)))
-        weight, groups = Sql(model.weight_sql), range(model.groups)
-        means = ", ".join(f"sum({weight * value}) / sum({weight})" for value in self.marginals)
-        found = np.zeros((4 + len(self.marginals), model.groups))
-        for row in stream.engine.rows(
-            f"""SELECT {stream.group} + 0, count(*), sum({weight}), min({dose.response}) < max({dose.response}), {means}
-            FROM {stream.source(groups, stream.has_weight)} GROUP BY 1"""
-        ):
-            found[:, row[0]] = row
-        self.rows, self.mass, varies = found[1:4]
-        # A mean keeps 13 digits, as the rest depend on the order of summation.
-        self.known = {f"mean_{j}": mean.round(13) for j, mean in enumerate(found[4:])}
+    def __init__(self, stream: Stream, progress: Progress) -> None:
+        """Fails the groups that are too small."""
+        model, scans = stream.model, Scans(stream, progress)
+        self.stream, self.scans, self.weighting, self.marginals = stream, scans, scans.weighting, scans.marginals
+        self.rows, self.mass, self.known = scans.rows, scans.mass, scans.known
+        self.failures: dict[int, tuple[str, str]] = {}
         covariates = len(model.design.numeric) + len(model.design.categories)
-        for group in groups:
+        for group in range(model.groups):
             if self.rows[group] < limits.MIN_ROWS_PER_COEFFICIENT * 2 * (covariates + 2):
                 self._fail(group, "many_covariates", rows=int(self.rows[group]), covariates=covariates, when="")
-            elif not varies[group]:
+            elif not scans.varies[group]:
                 self._fail(group, "constant_dose")
-
-    def _term(self, j: int) -> Sql:
-        design, dialect = self.stream.model.design, self.stream.engine.dialect
-        levels = (indicator(f"{level_term_sql(c, dialect)} = {j}") for c in design.categories if j in c.terms)
-        return next(levels, None) or Sql(f"({design.terms[j].sql})")
 
     def _fail(self, group: int, code: str, **figures: object) -> None:
         self.failures[group] = code, REASONS[code].explained(**figures)
@@ -104,9 +74,15 @@ class _Fit:
         if weighting.curves:
             failed = np.array([isinstance(found.get(group), Failure) for group in range(len(start))])
             found |= self._tilt(start, failed, is_product)
+        or_default = "" if weighting.curves else " Without moments, the weights come as close as they can."
         for group, result in found.items():
             if isinstance(result, Failure):
-                self._fail(group, "dose_balance_impossible", covariate=self._covariate(weighting, result.term))
+                self._fail(
+                    group,
+                    "dose_balance_impossible",
+                    covariate=self._covariate(weighting, result.term),
+                    or_default=or_default,
+                )
         coefficients, inverse = _stacked(found, start)
         self.known |= {f"gamma_{k}": values for k, values in enumerate(coefficients[:, 0].T)}
         return inverse
@@ -116,7 +92,7 @@ class _Fit:
         product = constraint - 1 - len(self.marginals)
         k = (weighting.products[product][1] if product >= 0 else constraint - 1) - 1 - weighting.curves
         terms = self.stream.model.design.terms
-        return terms[self.places[k]].covariate if 0 <= k < len(self.places) else "the covariates"
+        return terms[self.scans.places[k]].covariate if 0 <= k < len(self.scans.places) else "the covariates"
 
     def _tilt(
         self, start: np.ndarray, groups: np.ndarray, shrunk: np.ndarray, sampled: bool = False
@@ -131,7 +107,7 @@ class _Fit:
             accumulate(into, method, newton.point, _sample(rows, weighting.constraints(centred), [1]))
 
         while newton.running.any():
-            sums = self._sum(lambda: Sums.zero(method, start.shape, newton.is_new), add, newton.running, sampled)
+            sums = self.scans.total(lambda: Sums.zero(method, start.shape, newton.is_new), add, newton.running, sampled)
             if newton.is_new:
                 ridge = share[:, None, None] * _unexplained(sums.hessian[:, 0, :, 0], shrunk)
             gamma = newton.point[:, 0]
@@ -152,7 +128,7 @@ class _Fit:
 
         newton = Newton(_problem(method, start.shape[2]), start, LAST_STEP_STREAMED)
         newton.running &= self.fitted
-        newton.advance(sums := self._sum(lambda: Sums.zero(method, start.shape, True), add, self.fitted))
+        newton.advance(sums := self.scans.total(lambda: Sums.zero(method, start.shape, True), add, self.fitted))
         coefficients, inverse = _stacked(newton.results, start)
         squares = 2 * sums.loss
         unexplained, free = squares - (coefficients * sums.gradient).sum(axis=(1, 2)), np.zeros(len(start))
@@ -183,7 +159,7 @@ class _Fit:
 
         products = np.zeros((groups, 1, size, 1, size))
         if not self.stream.model.roles.cluster:
-            products = self._sum(products.copy, add, self.fitted)
+            products = self.scans.total(products.copy, add, self.fitted)
         group, term = np.indices((groups, size), np.int32).reshape(2, -1)
         lists = {"inverse_hessian": inverse, "covariance": inverse @ products.reshape(inverse.shape) @ inverse}
         keys = {"group_id": group, "row_term": term, "row_block": 0 * term, "block": 0 * term}
@@ -200,40 +176,6 @@ class _Fit:
         write_values(stream, {"score": score}, groups.tolist(), engine.side("slopes") if by else None)
         if self.failures:
             write_values(stream, {"score": None}, list(self.failures))
-
-    def _sum(self, zero: Callable[[], Any], add: Add, chosen: np.ndarray, sampled: bool = False) -> Any:
-        """One pass over the chosen groups' rows, or over a sample of each."""
-        stream, design, width = self.stream, self.stream.model.design, 2 * len(self.marginals)
-        workers = max(1, min(MAX_THREADS, WORKER_CELLS // (len(chosen) * (2 * width) ** 2)))
-        parts, chunk = [zero() for _ in range(workers)], max(CHUNK_CELLS // (4 * width), 1_024)
-
-        def work(worker: int, batch: Any) -> None:
-            whole = batch if isinstance(batch, Rows) else stream.reader.rows(batch)
-            for rows in (whole[start : start + chunk] for start in range(0, len(whole), chunk)):
-                group = rows.columns["group_id"]
-                if not chosen[group].any():
-                    continue
-                known = {k: v[group[0] if group[0] == group[-1] else group] for k, v in self.known.items()}
-                x = [rows.dense[j] if j < design.dense else (rows.codes == j).any(axis=0) for j in self.places]
-                dose = [rows.columns[f"dose_{k}"] for k in range(len(self.dose_terms))]
-                add(parts[worker], rows, known, centre(self.weighting.marginals(dose, x), known))
-
-        def run(batches: Any) -> list[None]:
-            in_workers(workers, filter(len, batches), work, lambda: self.progress("Fitting", 0, 0))
-            return []
-
-        rates = np.minimum(1, WARM_ROWS / self.rows.clip(1))[:, None] if sampled else None
-        is_small = (self.rows[:, None] * (1 if rates is None else rates)).sum() * (design.dense + 8) < SAMPLE_CELLS / 2
-        groups = np.flatnonzero(self.fitted if is_small else chosen).tolist()
-        terms = {f"dose_{k}": text(term) for k, term in enumerate(self.dose_terms)}
-        query, by_group = stream.select(groups, rates, stream.has_weight, **terms) if groups else "", len(groups) > 1
-        if groups and is_small and sampled not in self.held:
-            self.held[sampled] = stream.engine.map_batches(
-                query, lambda batches: map(stream.reader.rows, filter(len, batches)), by_group
-            )
-        if groups:
-            run(self.held[sampled]) if is_small else stream.engine.map_batches(query, lambda b: iter(run(b)), by_group)
-        return reduce(iadd, parts)
 
 
 def _unexplained(gram: np.ndarray, chosen: np.ndarray) -> np.ndarray:

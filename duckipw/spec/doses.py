@@ -37,17 +37,18 @@ class Dose(Propensity):
 
     def scaled(self, dose: Value) -> Value:
         """From -1 to 1 over the common doses."""
-        return (dose - sum(self.common) / 2) * self._factor
+        return (dose - sum(self.common) / 2) * self.unit
 
     @property
-    def _factor(self) -> float:
+    def unit(self) -> float:
+        """What one unit of the dose is on that scale."""
         return 2 / (self.common[1] - self.common[0])
 
     def terms(self, dose: Sql, degree: int | None = None, slope: bool = False) -> Values:
         """Those of a polynomial or else of a natural cubic spline, without the constant; or their derivatives."""
 
         def power(base: Value, k: int) -> Value:
-            factors = [base] * (k - slope) + [k * self._factor] * slope
+            factors = [base] * (k - slope) + [k * self.unit] * slope
             return Sql(f"({' * '.join(f'({text(factor)})' for factor in factors)})")
 
         u = self.scaled(dose)

@@ -75,7 +75,7 @@ GROUP BY cell_id, outcome_id, sample_id, outcome, cell_group, segment, dose, has
 
 -- The default weights have many parameters, which shrink the residuals. As in HC3, the errors are divided by one less
 -- the leverage: the parameters for each effective row, in the whole cell or else around this dose.
-{% filter step("measured") %}
+{% filter step("dose_figures") %}
 SELECT points.*, samples.* EXCLUDE (sample_id, cell_group, segment), se_method, segmented, normal_z,
     {% if is_default %}
     CASE se_method WHEN 'fixed' THEN 0 ELSE least(0.5, n_models * {{ parameters.slopes | length - 1 - n_dose_terms }} * greatest(1 / ess, weight_squares / {{ n_dose_terms + 1 }})) END AS leverage,
@@ -92,7 +92,7 @@ CROSS JOIN critical LEFT JOIN variances USING (cell_id)
 
 -- The bias is judged as in diagnostics/judged.sql, and the lack of fit by Wilson and Hilferty's cube root.
 {% macro is_biased(name) -%}
-abs({{ name }}_bias) > 1e-9 * magnitude{{ " * abs(fitted_slope) / (abs(fitted_mean) + magnitude)" if name == "slope" }} + 1.96 * {{ name }}_error
+abs({{ name }}_bias) > 1e-9 * magnitude{{ " * " ~ dose_factor if name == "slope" }} + 1.96 * {{ name }}_error
         - least({{ name }}_error, sqrt({{ name }}_unexplained * design_effect))
         * CASE WHEN missed IS NULL THEN {{ COVERING_QUANTILE }}e0 ELSE {{ COVERING_QUANTILE_IF_MISFIT }}e0 END
 {%- endmacro %}
@@ -111,7 +111,7 @@ SELECT *, {{ multiplier() }}, n < {{ MIN_DOSE_ROWS }} AS few_dosed_rows, NOT is_
     {{ (0 < n_clusters and n_clusters < MIN_CLUSTERS) | lower }} AS few_dosed_clusters, {{ (n_terms == 1) | lower }} AS unadjusted_dose,
     (correlated OR biased_curve OR dose_misfit) AS dose_advice, n_unfitted > 0 AS dose_groups_left_out,
     n_no_dose > 0 AS missing_dose, n_no_outcome > 0 AS missing_response
-FROM measured
+FROM dose_figures
 {% endfilter %}
 
 {% filter step("judged_doses") %}

@@ -12,8 +12,7 @@ from support import REFERENCE, load, needs_reference
 import duckipw
 from duckipw.cli import main
 from duckipw.errors import InputError, StaleError
-from duckipw.fitting import dose as fitting
-from duckipw.fitting import stream
+from duckipw.fitting import dose_scans, stream
 from duckipw.jobs import check
 
 DOSES = [-1, 0, 1]
@@ -131,6 +130,17 @@ def test_the_bootstrap_agrees_with_the_sandwich(plain):
     np.testing.assert_allclose(drawn[:, 1::2], usual[:, 1::2], rtol=0.1)
 
 
+@pytest.mark.slow
+def test_several_outcomes_in_bins_of_a_segment(con):
+    fitted = fit(con, discounts().assign(same=1.0), outcome=["y", "same"])
+    both = curve(fitted, doses=0, segment="id", segment_cuts=749.5)
+    assert both["mean"][::2].tolist() == pytest.approx(
+        curve(fitted, outcome="y", doses=0, segment="id > 749")["mean"].tolist()
+    )
+    assert both["mean"][1::2].tolist() == pytest.approx([1, 1])
+    assert "imbalanced" not in set(both["status"][1::2])
+
+
 def test_a_dose_beyond_the_rows_or_in_a_gap_has_no_estimate(con):
     frame = discounts(600)
     found = curve(fit(con, frame.assign(dose=frame.dose + 30 * frame.half)), doses=[-9, 0, 15, 30, 50], degree=1)
@@ -181,8 +191,8 @@ def test_groups_are_fitted_apart_and_pooled_by_size(con):
 @pytest.mark.parametrize("weights", [{"moments": 2}, {"method": "normal"}, {}])
 def test_streamed_rows_give_the_same_curve(con, monkeypatch, weights):
     held = figures(fit(con, discounts(20_000), **weights))
-    monkeypatch.setattr(fitting, "SAMPLE_CELLS", 0)
-    monkeypatch.setattr(fitting, "WARM_ROWS", 5_000)
+    monkeypatch.setattr(dose_scans, "SAMPLE_CELLS", 0)
+    monkeypatch.setattr(dose_scans, "WARM_ROWS", 5_000)
     monkeypatch.setattr(stream, "SAMPLE_ROWS", 5_000)
     np.testing.assert_allclose(figures(fit(con, write_scores=False, **weights)), held, rtol=1e-5 if weights else 1e-2)
 
