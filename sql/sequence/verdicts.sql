@@ -17,7 +17,7 @@ SELECT *, is_open AND extreme_share > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AS is_
         {% endfor %}
         ELSE {{ sentence("ok") }} END) AS message
 FROM (
-    SELECT figures.*, moment AS "time", n_treated + n_control AS n_units, n_treated / nullif(n_units, 0) AS share_treated,
+    SELECT figures.*, moment AS "time", n_treated + n_control AS n_units, CAST(n_treated AS DOUBLE) / nullif(n_units, 0) AS share_treated,
         coalesce(n_left, 0) AS n_left, max_abs_smd_before, uneven_covariate, target_size > 1e-6 * mass AS is_open
     FROM figures JOIN {{ stored("periods") }} ON period = segment + {{ skipped }}
     JOIN (SELECT cell_group, segment, sum(plain_1[1]) AS mass FROM arm_sums GROUP BY ALL) USING (cell_group, segment)

@@ -198,6 +198,7 @@ OTHER_FITS = {
         {"treatment": "bought", "covariates": "spline(x)", "frequency": "visits", "outcome": "before"},
     ),
     "rollout": (panel, {"design": "rollout", "unit": "id", "time": "week", "covariates": "x", "by": "flag"}),
+    "sequence": (panel, {"design": "sequence", "unit": "id", "time": "week", "covariates": "x", "horizon": 2}),
     "dose": (awkward, {"design": "dose", "treatment": "before", "covariates": ["x", "Region"]}),
 }
 
@@ -206,7 +207,7 @@ OTHER_FITS = {
 @pytest.mark.parametrize("kind", OTHER_FITS)
 def test_settings_change_no_other_kind_of_fit(kind):
     rows, design = OTHER_FITS[kind]
-    own = [name for name in MACROS if name not in effects.MACROS and kind in ("rollout", "dose")]
+    own = [name for name in MACROS if name not in effects.MACROS and kind in ("rollout", "dose", "sequence")]
     calls = [call for call in CALLS if call[0] in own or call in (("effects", {}), ("balance", {}))]
     with connection() as usual, connection(**SETTINGS | {"default_collation": ""}) as other:
         fits = [fit(con, rows(), **design) for con in (usual, other)]
