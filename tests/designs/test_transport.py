@@ -127,6 +127,7 @@ def test_the_status_objects_to_a_wrong_trial_model_and_its_remedy_works(con):
     assert row["status"] == "ok" and row["ci_low"] < truth < row["ci_high"]
 
 
+@pytest.mark.slow
 def test_only_the_rows_outside_need_counterparts(con):
     frame = app_test()
     frame.loc[(frame.id < 300) & frame.tested, "region"] = "lab"
