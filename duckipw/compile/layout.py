@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-WIDTH = 104
+WIDTH = 128
 
 
 def commas(items: Iterable[object], indent: int = 4, first: str | None = None) -> str:

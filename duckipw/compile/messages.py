@@ -50,19 +50,16 @@ def judgement(stage: str, prior: Sequence[str], prefix: str, wording: str = "", 
 
     # Only the last stage, whose columns have no prefix, can say that all is well.
     objections = " OR ".join([f"{status} <> 'ok'", *(code for code in others if codes[code])])
-    praise = (
-        ""
-        if prefix
-        else f"CASE WHEN ({objections}) IS NOT TRUE\n            THEN {sentence(worded('ok', wording))} END, "
-    )
-    listed = commas([f"CASE WHEN {code} THEN '{code}' END" for code in others], 12)
+    well = f"CASE WHEN ({objections}) IS NOT TRUE\n            THEN {sentence(worded('ok', wording))} END, "
+    praise = "" if prefix else well
+    names, tests = commas(map(literal, others), 12), commas((f"{code} IS TRUE" for code in others), 12)
     said = ",\n            ".join(
         f"CASE WHEN {code} THEN {sentence(worded(code, wording), **figures)} END" for code in others
     )
     said_alone = whens(final, [sentence(worded(code, wording), **figures) for code in final], "\n        ")
-    return f"""{ended} {reasons}
-        {whens(final, [literal([code]) for code in final])}
-        ELSE {reasons} || list_filter([{listed}], lambda code: code IS NOT NULL) END AS {prefix}reasons,
+    return f"""{ended} {reasons} {whens(final, [literal([code]) for code in final])}
+        ELSE {reasons} || list_where([{names}],
+            [{tests}]) END AS {prefix}reasons,
     {ended} {status}
         {statuses(final)} WHEN {status} NOT IN {MILD} THEN {status}
         {statuses(grave + unstable + unadjusted)} ELSE {status} END AS {prefix}status,

@@ -243,6 +243,7 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "list_inner_product": lambda a, b: _like(
         "aggregate(zip_with(:a, :b, (x, y) -> x * y), double(0), (total, x) -> total + x)", a=a, b=b
     ),
+    "list_where": lambda items, mask: _like("filter(:items, (item, i) -> get(:mask, i))", items=items, mask=mask),
     "list_position": lambda items, x: _like("int(nullif(array_position(:items, :x), 0))", items=items, x=x),
 }
 
