@@ -37,7 +37,7 @@ def test_a_job_takes_expressions(tmp_path):
     FRAME.to_parquet(tmp_path / "rows.parquet")
     lines = ['database = "shop.duckdb"', "[[fit]]", 'table = "rows.parquet"', 'into = "t"', 'covariates = ["x"]']
     (tmp_path / "job.toml").write_text(
-        "\n".join([*lines, 'treatment = "sent >= 0 IS TRUE"', "outcome = \"y * (region = 'west')\""])
+        "\n".join([*lines, 'treatment = "sent >= 0 IS TRUE"', "outcome = \"y * (region = 'west')::INTEGER\""])
     )
     assert [step.refitted for _ in range(2) for step in run(tmp_path / "job.toml")] == [True, False]
     fitted = duckipw.load(tmp_path / "shop.duckdb", "t")
