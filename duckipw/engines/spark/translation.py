@@ -165,10 +165,10 @@ def _any_value(node: exp.IgnoreNulls) -> Node | None:
     return _like(f"{first}(:a, IF(:a IS NULL, NULL, :b))", a=order.this, b=key.this)
 
 
-def _table(node: exp.Table) -> Node | None:
+def _table(node: exp.Table) -> None:
     """A range, which `_range` has made a list."""
-    is_list = isinstance(node.this, exp.Anonymous) and node.this.name == "sequence"
-    return node.set("this", _call("explode", node.this)) if is_list else None
+    if isinstance(node.this, exp.Anonymous) and node.this.name == "sequence":
+        node.set("this", _call("explode", node.this))
 
 
 def _range(node: exp.GenerateSeries) -> Node:
