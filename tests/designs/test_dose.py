@@ -59,7 +59,7 @@ def plain():
 @needs_reference
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[] if name in CASES[3:] else pytest.mark.slow)
+    [pytest.param(name, marks=[] if name in CASES[2::2] else pytest.mark.slow)
      for name in CASES + [f"{name}/no_squares" for name in CASES[1:]]],
 )  # fmt: skip
 def test_agrees_with_weightit(con, name):
@@ -171,6 +171,7 @@ def test_the_status_objects_to_the_wrong_degree(plain):
     assert set(curve(plain, degree=2, **bent)["status"]) == {"ok"}
 
 
+@pytest.mark.slow
 def test_groups_are_fitted_apart_and_pooled_by_size(con):
     frame = discounts(900).assign(part=lambda f: np.minimum(f.id % 3, 1))
     frame.loc[:4, "part"] = 2
