@@ -14,7 +14,7 @@ from duckipw.engines.duckdb.connections import open_database, translated
 from duckipw.engines.duckdb.results import DuckFit
 from duckipw.errors import InputError, StorageError, one_of
 from duckipw.results import Fit
-from duckipw.spec.calls import entries
+from duckipw.spec.calls import cell_names
 from duckipw.spec.estimands import ESTIMANDS
 
 
@@ -90,8 +90,7 @@ def label(table: str, name: str | None) -> str:
 
 def group_of(row: Mapping[str, Any], fit: Fit, arguments: Mapping[str, Any]) -> dict[str, str | None]:
     """The `by` and `segment` values that a macro's row starts with, as text."""
-    names = [] if arguments.get("across_groups") in (True, "true") else list(fit.request["by"])
-    names += entries(arguments, "segment")
+    names = cell_names(fit.request["by"], arguments)
     return {name: _text(value) for name, value in zip(names, row.values(), strict=False)}
 
 

@@ -21,7 +21,7 @@ from duckipw.engines.duckdb.sources import DATA_PATH
 from duckipw.engines.duckdb.views import file_stem
 from duckipw.errors import InputError
 from duckipw.results import Fit
-from duckipw.spec.calls import MACROS
+from duckipw.spec.calls import MACROS, entries
 from duckipw.spec.request import make_request
 
 
@@ -63,20 +63,17 @@ def analyze(args: Namespace) -> None:
         from duckipw.report.output import checked
 
         checked(args.report)
-    question = given(
-        args, (name for name in MACROS["effects"].arguments if name not in ("outcome", "baseline", "missing_outcome"))
-    )
-    numbers = [
-        args.per,
-        *(args.placebo or ()),
-        *([args.cost] if args.cost and not NUMERAL.fullmatch(args.cost) else []),
-    ]
+    of_fit = ("outcome", "baseline", "missing_outcome", "control")
+    question = given(args, (name for name in MACROS["effects"].arguments if name not in of_fit))
+    segments = entries(question, "segment")
+    costs = [cost for cost in entries(page, "cost") if not NUMERAL.fullmatch(cost)]
+    numbers = [*entries(question, "per"), *(args.placebo or ()), *costs]
     table = file_stem(args.file) or "data"
 
     with databases.created(args, args.keep) if args.keep else databases.scratch(args) as con:
         with working(f"Reading {Path(args.file).name}"):
             notes, categorical = load_for(
-                con, args.file, table, request, [args.segment], numbers, **given(args, FILE_OPTIONS)
+                con, args.file, table, request, segments, numbers, **given(args, FILE_OPTIONS)
             )
         for message in notes:
             note(message)

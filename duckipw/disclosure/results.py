@@ -9,7 +9,7 @@ from duckipw.disclosure.counting import Comparison, Row
 from duckipw.disclosure.names import SIGN, Names
 from duckipw.errors import InputError, IpwError
 from duckipw.sections import SECTIONS
-from duckipw.spec.calls import MACROS
+from duckipw.spec.calls import MACROS, cell_names
 from duckipw.spec.estimands import TRIAL_LABELS
 
 Arguments = Mapping[str, Any]
@@ -98,8 +98,7 @@ class Disclosed:
 
     def _cell(self, row: Row, offered: Arguments) -> str:
         """The `by` and `segment` values that a row starts with. As text, since they may be lists or NaN."""
-        groups = [] if str(offered.get("across_groups")).lower() == "true" else self.fit.request["by"]
-        return repr(list(row.values())[: len(groups) + bool(offered.get("segment"))])
+        return repr(list(row.values())[: len(cell_names(self.fit.request["by"], offered))])
 
     def _ask(self, macro: str, offered: Arguments) -> list[Row]:
         arguments = {name: value for name, value in sorted(offered.items()) if name in MACROS[macro].arguments}

@@ -9,24 +9,15 @@ from duckipw.disclosure import Answers, Disclosed, Row, withhold_beside_total
 from duckipw.errors import InputError, IpwError, StaleError, StorageError, did_you_mean, one_of
 from duckipw.report import options
 from duckipw.report.text import label
-from duckipw.spec.calls import ARGUMENTS, MACROS, TWINS, entries
+from duckipw.spec.calls import ARGUMENTS, MACROS, TWINS, cell_names, entries
+from duckipw.spec.calls.effects import CELLS, INTERVAL
 from duckipw.spec.estimands import ESTIMANDS
 from duckipw.status import STATUSES
 
 ACCEPTED = (*MACROS["att"].options, "estimand", "denominator", *sections.options(), *options.NAMES)
 COSTS = ("cost", *(name + end for name in ("profit", "roi", "roas") for end in ("", "_ci_low", "_ci_high")))
 # Those of the report's arguments that have a meaning for its placebo.
-FOR_PLACEBO = (
-    "estimand",
-    "baseline",
-    "missing_outcome",
-    "se",
-    "level",
-    "replicates",
-    "seed",
-    "segment",
-    "across_groups",
-)
+FOR_PLACEBO = ("estimand", "baseline", "missing_outcome", "control", *INTERVAL, *CELLS)
 
 
 class Findings:
@@ -62,9 +53,10 @@ class Findings:
         self.compares_changes = bool(baseline) or request.get("design") == "rollout"
         self.has_bounds = self.has_outcome and self.is_audited
         self.given = given if self.leading else given | {"estimand": self.estimand}
-        groups = [] if _choice(given, "across_groups") == "true" else request["by"]
-        self.cell_names = [*groups, *([given["segment"]] if given.get("segment") else [])]
-        self.pooled = self.given | {"segment": None} | ({"across_groups": True} if request["by"] else {})
+        _choice(given, "across_groups")
+        self.cell_names = cell_names(request["by"], given)
+        whole = {name: value for name, value in self.given.items() if not name.startswith("segment")}
+        self.pooled = whole | ({"across_groups": True} if request["by"] else {})
         self.cell_title = label(" · ".join(map(self.label, self.cell_names)))
         self.disclosed = Disclosed(fit)
         self.consulted = [self.disclosed]

@@ -5,7 +5,7 @@ from typing import Any
 
 from duckipw.sections.curves import INTERVAL
 from duckipw.sections.section import Curve, Row, Section
-from duckipw.spec.calls import entries
+from duckipw.spec.calls import cell_names
 
 
 def _is_sequence(request: Mapping[str, Any], arguments: Mapping[str, Any]) -> bool:
@@ -14,8 +14,7 @@ def _is_sequence(request: Mapping[str, Any], arguments: Mapping[str, Any]) -> bo
 
 def _has_periods(request: Mapping[str, Any], arguments: Mapping[str, Any]) -> bool:
     """They are those of the fit's own groups."""
-    regrouped = entries(arguments, "segment") or str(arguments.get("across_groups")).lower() == "true"
-    return _is_sequence(request, arguments) and not regrouped
+    return _is_sequence(request, arguments) and cell_names(request["by"], arguments) == list(request["by"])
 
 
 def _answer(rows: list[Row]) -> str:

@@ -199,6 +199,11 @@ def test_a_table_shows_the_estimate_the_status_and_its_remedy(cli):
     assert "imbalanced" in shown and "spline(x)" in shown
 
 
+def test_analyze_takes_segments_and_a_control_in_any_spelling(cli):
+    rows = as_json(cli, "analyze", saved(FRAME), *MODEL, "--segment", "flag", "--control", "no", "--estimand", "ATT")
+    assert [(row["flag"], row["control"]) for row in rows] == [(0, "0"), (1, "0")]
+
+
 def test_long_names_and_narrow_screens_cut_no_number(cli, monkeypatch):
     frame = FRAME.assign(y=FRAME.y * 1e7, segment=FRAME.flag.map({0: "長い名前" * 12, 1: "b" * 90}))
     cli("analyze", saved(frame), *MODEL, "--keep", "kept.duckdb")

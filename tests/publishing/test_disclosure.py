@@ -132,6 +132,16 @@ def test_extreme_scores_are_bounds_and_a_tiny_group_has_only_counts(con, tmp_pat
     assert low - 0.1 < bounds["min_score"] < low - 1e-6 and high + 1e-6 < bounds["max_score"] < high + 0.1
 
 
+@pytest.mark.parametrize("asked", [{"segment": ["country", "shop"]}, {"segment_sql": "shop || ''"}])
+def test_a_tiny_segment_is_found_however_it_is_named(con, asked):
+    frame = campaign(600).assign(country="fr", shop="vast")
+    frame.loc[[*first(frame, 1, 1), *first(frame, 0, 9)], "shop"] = "tiny"
+    disclosed = Disclosed(fit(con, frame))
+    assert {"tiny" in row.values() for row in disclosed.rows("balance", asked)} == {False}
+    checks = [row for row in disclosed.rows("diagnostics", asked) if "tiny" in row.values()]
+    assert {row["metric"][:2] for row in checks if row["value"] is not None} == {"n_"}
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.floats(0, 1))
 def test_a_bound_holds_its_score(score):

@@ -11,6 +11,7 @@ from support import campaign, fit, one
 
 import duckipw
 from duckipw import InputError, cli, jobs
+from duckipw.report.findings import Findings
 
 
 def customers(n=2000):
@@ -49,6 +50,13 @@ def test_a_rate_is_in_percentage_points_and_names_are_the_users(fitted, page):
     assert shown.table("balance")[0]["Covariate"] == "Past spend"
     axis = fitted.plot("forest", outcome="bought").axes[0].xaxis
     assert axis.get_major_formatter()(0.15) == "15"
+
+
+def test_a_report_takes_several_segments_and_bins(fitted):
+    findings = Findings(fitted, {"segment": ["flag", "x"], "segment_cuts": [0], "placebo": "noise"})
+    assert findings.cell_title == "flag · x"
+    assert len({row["cell"] for row in findings.breakdown("att")}) == len(findings.placebos[1]) == 4
+    assert [row["estimate"] for row in findings.effects()] == pytest.approx([one(fitted)["estimate"]])
 
 
 def test_the_headline_covers_every_outcome_and_the_verdict_is_the_worst(fitted, page):

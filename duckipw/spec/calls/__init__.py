@@ -3,7 +3,7 @@
 Each module of this package adds its own `ARGUMENTS`, `MACROS` and `COLUMNS`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pkgutil import iter_modules
@@ -62,6 +62,12 @@ def entries(arguments: Mapping[str, Any], name: str) -> list[str]:
     """The columns and expressions that a call gives for this argument, in the order of its result."""
     given = (arguments.get(key) or () for key in (name, TWINS[name]))
     return list(dict.fromkeys(entry for value in given for entry in ([value] if isinstance(value, str) else value)))
+
+
+def cell_names(by: Sequence[str], arguments: Mapping[str, Any]) -> list[str]:
+    """The groups and segments that each row of a call's result starts with."""
+    is_pooled = str(arguments.get("across_groups")).lower() == "true"
+    return [*([] if is_pooled else by), *filter(None, entries(arguments, "segment"))]
 
 
 def dispatched(macro: str, given: Mapping[str, Any]) -> str:
