@@ -10,7 +10,7 @@ from duckipw.compile.layout import commas
 from duckipw.compile.parts import Plan, Written, among, listed
 from duckipw.quoting import identifier, literal
 from duckipw.spec.calls import ARGUMENTS, COLUMNS, TWINS, kinds
-from duckipw.spec.columns import NUMBER, ZONED, nan_as_null
+from duckipw.spec.columns import NUMBER, ZONED, missing_as_zero
 from duckipw.spec.model import Model
 
 GAMMAS = "TRY_CAST(CASE gamma WHEN '' THEN '[1, 1.1, 1.25, 1.5, 2, 3, 5]' ELSE gamma END AS DOUBLE[])"
@@ -173,7 +173,7 @@ def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
 
 def _changes(model: Model) -> str:
     """Each outcome less its baseline."""
-    zeroed = literal(" - ".join([f"coalesce({nan_as_null('{}')}, 0)"] * 2))
+    zeroed = literal(" - ".join([missing_as_zero("{}")] * 2))
     pattern = f"CASE missing_outcome WHEN 'zero' THEN {zeroed} ELSE '{{}} - {{}}' END"
     pairs = f"list_zip({OUTCOMES}, {baselines.listed(model)})"
     later, earlier = numeric_column("item[1]", "outcome", model), numeric_column("item[2]", "baseline", model)

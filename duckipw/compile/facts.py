@@ -109,8 +109,11 @@ def unit_of(model: Model) -> str:
     unit = "cluster" if roles.cluster else "row_key" if roles.key else "hash(hash(row_id))"
     if roles.frequency and not roles.cluster:
         unit = f"hash(hash({unit}, copy_id))"
-    buckets = limits.BOOTSTRAP_BUCKETS
-    return f"{unit} % {buckets}" if (model.clusters or model.represented_rows) > buckets else unit
+    return bucketed(unit, model.clusters or model.represented_rows)
+
+
+def bucketed(unit: str, count: float) -> str:
+    return f"{unit} % {limits.BOOTSTRAP_BUCKETS}" if count > limits.BOOTSTRAP_BUCKETS else unit
 
 
 def weight_blocks(model: Model) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from duckipw.compile.arguments import is_fixed
 from duckipw.compile.facts import has_long_terms, unit_of, weight_blocks
 from duckipw.compile.parts import Choice, Part, file
-from duckipw.compile.stages import RESAMPLES, Stages
+from duckipw.compile.stages import CLUSTERED, REPLICATES, RESAMPLES, SPREAD, Stages, refitted
 
 
 class Pieces(NamedTuple):
@@ -41,16 +41,10 @@ def inference(stages: Stages, kinds: Mapping[str, Pieces]) -> Part:
                 file("inference/unit_influence", source="cut_influence", unit="cluster", corrected=by_row),
             ]
 
-        bootstrap = [
-            *by_unit(unit_of(model), corrected=False),
-            file("inference/bootstrap", name="reweighted" if blocks else "replicates"),
-            *[file("inference/refitted", unit=unit_of(model))] * bool(blocks),
-            file("inference/clustered", name="bucket_variances", source="buckets"),
-            file("inference/spread"),
-        ]
+        replicates = refitted(unit_of(model)) if blocks else [REPLICATES]
+        bootstrap = [*by_unit(unit_of(model), corrected=False), *replicates, *SPREAD]
         if model.roles.cluster:
-            summed = file("inference/clustered", name="variances", source="unit_influence")
-            usual = [*by_unit("cluster", corrected=bool(blocks)), summed]
+            usual = [*by_unit("cluster", corrected=bool(blocks)), CLUSTERED]
         else:
             sums = by_kind("inference/pieces", {"g": "slope", "c": "phi_s"}, name="influence_sums", blocks=blocks)
             usual = [sums, file("inference/sandwich", blocks=blocks, shares_rows=False, summed=True)]

@@ -5,12 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from duckipw import limits
 from duckipw.compile import amendments, arguments, baselines
 from duckipw.compile.arguments import DROPS, ESTIMATES, SEGMENTED
-from duckipw.compile.facts import has_long_terms, outcome_blocks, weight_blocks
+from duckipw.compile.facts import bucketed, has_long_terms, outcome_blocks, weight_blocks
 from duckipw.compile.parts import ASKED, Choice, Part, Plan, Written, file, when
-from duckipw.compile.stages import RESAMPLES, ZEROES, Stages
+from duckipw.compile.stages import BOOTSTRAP, RESAMPLES, ZEROES, Stages
 from duckipw.quoting import literal
 from duckipw.spec.model import Model
 from duckipw.status import STATUSES
@@ -103,19 +102,12 @@ class RolloutStages(Stages):
     def inference(self) -> Part:
         model = self.model
         unit = "cluster" if model.roles.cluster else "unit_key"
-        count = model.clusters or (model.table_rows or 0) // model.details["periods"]
-        bucket = f"{unit} % {limits.BOOTSTRAP_BUCKETS}" if count > limits.BOOTSTRAP_BUCKETS else unit
+        bucket = bucketed(unit, model.clusters or (model.table_rows or 0) // model.details["periods"])
 
         def influence(unit: str) -> Part:
             return self._by_models(lambda blocks, _: [file("rollout/influence", blocks=blocks, unit=unit)])
 
-        bootstrap = [
-            influence(bucket),
-            file("rollout/variances", resampled=True),
-            file("inference/bootstrap", name="replicates"),
-            file("inference/clustered", name="bucket_variances", source="buckets"),
-            file("inference/spread"),
-        ]
+        bootstrap = [influence(bucket), file("rollout/variances", resampled=True), *BOOTSTRAP]
         variances = Choice({RESAMPLES: bootstrap}, [influence(unit), file("rollout/variances", resampled=False)])
         return Choice({}, [variances, file("rollout/draws"), file("rollout/verdicts", statuses=RANKED)])
 

@@ -19,6 +19,17 @@ READS_COUNTS = among(_COUNTING.split())
 ZEROES = "missing_outcome = 'zero'"
 HAS_OTHERS = "covariates <> ''"
 
+# The ways from `unit_influence` to `variances`.
+CLUSTERED: Part = file("inference/clustered", name="variances", source="unit_influence")
+REPLICATES: Part = file("inference/bootstrap", name="replicates")
+SPREAD: list[Part] = [file("inference/clustered", name="bucket_variances", source="buckets"), file("inference/spread")]
+BOOTSTRAP = [REPLICATES, *SPREAD]
+
+
+def refitted(unit: str) -> list[Part]:
+    """Gives `replicates` from an influence that does not yet allow for the fitted coefficients."""
+    return [file("inference/bootstrap", name="reweighted"), file("inference/refitted", unit=unit)]
+
 
 def by_scale(*paths: str) -> Part:
     scales = ARGUMENTS["scale"].choices
@@ -176,21 +187,11 @@ class Stages:
             return file("inference/unit_influence", unit=unit, corrected=corrected)
 
         def sandwich(unit: str) -> list[Part]:
-            return [*directions, by_unit(unit), file("inference/clustered", name="variances", source="unit_influence")]
+            return [*directions, by_unit(unit), CLUSTERED]
 
         unit = unit_of(model)
-        together: list[Part] = [by_unit(unit), file("inference/bootstrap", name="replicates")]
-        apart: list[Part] = [
-            by_unit(unit, False),
-            file("inference/bootstrap", name="reweighted"),
-            file("inference/refitted", unit=unit),
-        ]
-        bootstrap: list[Part] = [
-            *directions,
-            Choice({SEGMENTED: apart} if blocks else {}, together),
-            file("inference/clustered", name="bucket_variances", source="buckets"),
-            file("inference/spread"),
-        ]
+        together, apart = [by_unit(unit), REPLICATES], [by_unit(unit, False), *refitted(unit)]
+        bootstrap = [*directions, Choice({SEGMENTED: apart} if blocks else {}, together), *SPREAD]
         options: dict[str, Sequence[Part]] = {RESAMPLES: bootstrap, "kind = 'influence'": sandwich("row_id")}
         one_scan: list[Part] = [file("inference/sandwich", blocks=blocks, shares_rows=True)]
         if not model.modelled_outcomes:

@@ -11,7 +11,7 @@ from duckipw.engines.base import OWN_ROWS, Engine
 from duckipw.errors import InputError, row_count
 from duckipw.frame.panel import Panel, changes, save_histories, units_that
 from duckipw.quoting import identifier
-from duckipw.spec.columns import Column, nan_as_null
+from duckipw.spec.columns import Column, missing_as_zero
 from duckipw.spec.design import Arms
 from duckipw.spec.request import Request
 
@@ -149,8 +149,8 @@ def save_rows(engine: Engine, panel: Panel, request: Request, changing: bool) ->
     for k, outcome in enumerate(roles.outcomes):
         values[outcome.name] = f"later.value_{k} - earlier.value_{k}" if modelled else "CAST(NULL AS TINYINT)"
     if modelled:
-        pattern = f"coalesce({nan_as_null('{}')}, 0)" if request.missing_outcome == "zero" else "{}"
-        outcomes = [pattern.format(outcome.as_number) for outcome in roles.outcomes]
+        value = missing_as_zero if request.missing_outcome == "zero" else str
+        outcomes = [value(outcome.as_number) for outcome in roles.outcomes]
         joins += [row_at("later", "cells.period", outcomes), row_at("earlier", "cells.base", outcomes)]
     members = f"""(
         SELECT cells.*, {"".join(f"{key}, " for key in keys)}members.cohort AS member,

@@ -98,6 +98,10 @@ def nan_as_null(value: str) -> str:
     return value if value.startswith("nullif(") and value.endswith(ending) else f"nullif({value}{ending}"
 
 
+def missing_as_zero(value: str) -> str:
+    return f"coalesce({nan_as_null(value)}, 0)"
+
+
 def lookup(types: Mapping[str, str], name: str) -> Column | None:
     """The column of this name, quoted or not, in any letter case."""
     for spelling in (name, unquoted(name), name.strip()):

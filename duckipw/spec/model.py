@@ -9,7 +9,7 @@ from typing import Any
 
 from duckipw.methods import Method
 from duckipw.quoting import identifier
-from duckipw.spec.columns import Column, nan_as_null
+from duckipw.spec.columns import Column, missing_as_zero
 from duckipw.spec.design import Arms, Category, Design
 from duckipw.spec.dialect import Dialect
 from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS, populations
@@ -43,11 +43,9 @@ class Roles:
 
     def measured(self, missing_outcome: str | None) -> tuple[Column, ...]:
         """The outcomes or, under the same names, their changes from the baselines."""
-        pattern = f"coalesce({nan_as_null('{}')}, 0)" if missing_outcome == "zero" else "{}"
+        value = missing_as_zero if missing_outcome == "zero" else str
         changes = (
-            Column(
-                y.name, f"({pattern.format(y.as_number)} - {pattern.format(b.as_number)})", "DOUBLE", y.reads + b.reads
-            )
+            Column(y.name, f"({value(y.as_number)} - {value(b.as_number)})", "DOUBLE", y.reads + b.reads)
             for y, b in zip(self.outcomes, self.baselines, strict=False)
         )
         return tuple(changes) or self.outcomes
