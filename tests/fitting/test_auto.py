@@ -54,6 +54,7 @@ def test_the_estimate_and_its_error_follow_from_the_stored_columns(con):
     ],
     ids=["skew", "placeholder", "outliers", "rare levels", "gaps"],
 )
+@pytest.mark.slow
 def test_it_copes_with_awkward_columns(con, spoil):
     frame = spoil(study())
     assert is_right(one(fit(con, frame, covariates=[c for c in frame if c not in "zy"], method="auto")))
@@ -72,6 +73,7 @@ def test_a_targeting_rule_is_shown_in_words(con):
     assert "the rule recency < 30 and frequency >= 4" in [row["term"] for row in fitted.rows("model")]
 
 
+@pytest.mark.slow
 def test_a_group_is_fitted_as_if_alone_in_whatever_turn(con, monkeypatch):
     monkeypatch.setattr(auto, "HELD_VALUES", 2500)
     monkeypatch.setattr(writing, "HELD_VALUES", 5000)
@@ -84,6 +86,7 @@ def test_a_group_is_fitted_as_if_alone_in_whatever_turn(con, monkeypatch):
     assert tiny["status"] == "too_few_rows"
 
 
+@pytest.mark.slow
 def test_a_large_group_is_balanced_on_all_its_rows(con, monkeypatch):
     whole = one(fit(con, study(20_000), covariates=XU, method="auto"))
     monkeypatch.setattr(studies, "WHOLE_ROWS", 6000)
@@ -93,6 +96,7 @@ def test_a_large_group_is_balanced_on_all_its_rows(con, monkeypatch):
     assert sampled["std_error"] == pytest.approx(whole["std_error"], rel=0.1)
 
 
+@pytest.mark.slow
 def test_copies_in_a_cluster_add_no_precision(con):
     frame = study(600).assign(customer=range(600))
     once = one(fit(con, frame, covariates=XU, method="auto"))
@@ -100,6 +104,7 @@ def test_copies_in_a_cluster_add_no_precision(con):
     assert 0.9 < copied["std_error"] / once["std_error"] < 1.6 and is_right(once)
 
 
+@pytest.mark.slow
 def test_sampling_weights_choose_the_population(con):
     frame = campaign(4000).assign(y=lambda d: d.y + 2 * d.z * d.flag, w=lambda d: 1000 * (0.1 + d.flag))
     row = one(fit(con, frame, method="auto", estimand="ATE", sample_weight="w"), "ate")
@@ -115,6 +120,7 @@ def test_what_it_cannot_do_is_refused(con, options, words):
         fit(con, campaign(100), method="auto", **options)
 
 
+@pytest.mark.slow
 def test_thin_overlap_still_has_an_estimate_and_separation_has_none(con):
     rng = np.random.default_rng(2)
     frame = pd.DataFrame(rng.normal(size=(1000, 7)), columns=[*"abcdefy"])

@@ -43,6 +43,7 @@ def test_the_bias_of_each_estimand_is_found_and_its_cause_named(con):
     [{"method": "entropy", "estimand": "ATE"}, {"method": "probit", "cluster": "pair"}, {"sample_weight": "w"}],
     ids=str,
 )
+@pytest.mark.slow
 def test_other_fits_are_checked(con, options):
     fitted = fit(con, flags().assign(pair=np.arange(3000) // 2, w=lambda d: 1 + d.side), covariates=XU, **options)
     row = one(fitted, "ate")
@@ -67,6 +68,7 @@ def test_each_segment_has_its_own_bias(con):
     assert [row["status"] for row in rows] == ["ok", "imbalanced"]
 
 
+@pytest.mark.slow
 def test_a_group_is_checked_as_if_alone_and_pooled_by_its_size(con):
     curved = campaign(1500).assign(x=lambda d: np.exp(d.x), u=lambda d: d.flag, mean=0.0)
     parts = [flags(), curved.assign(y=lambda d: d.y * 10), flags(seed=1).assign(x=lambda d: 100 - 7 * d.x)]
@@ -94,6 +96,7 @@ def test_a_missed_product_that_the_outcome_ignores_is_no_alarm(con):
     assert one(fit(con, frame, covariates=XU))["status"] == "ok"
 
 
+@pytest.mark.slow
 def test_missing_outcomes_are_checked_as_the_fit_read_them(con):
     frame = flags().assign(y=lambda d: d.y.mask(d.index % 5 == 0))
     fitted = fit(con, frame, covariates=XU)
@@ -102,6 +105,7 @@ def test_missing_outcomes_are_checked_as_the_fit_read_them(con):
     assert "biased" in one(fit(con, covariates=XU, missing_outcome="weight"))["reasons"]
 
 
+@pytest.mark.slow
 def test_counted_rows_and_a_sample_show_the_same_bias(con, monkeypatch):
     frame = flags(20_000).assign(y=lambda d: d.y.round())
     whole = one(fit(con, frame, covariates=XU))["bias"]
@@ -112,6 +116,7 @@ def test_counted_rows_and_a_sample_show_the_same_bias(con, monkeypatch):
     assert one(fit(con, frame, covariates=XU))["bias"] == pytest.approx(whole, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_category_with_many_levels_and_a_third_arm_are_checked(con):
     rng = np.random.default_rng(2)
     level, z = rng.integers(0, 9, 6000), rng.integers(0, 3, 6000)
@@ -132,6 +137,7 @@ def test_a_rule_that_leaves_no_controls_is_named(con):
 
 
 @pytest.mark.parametrize("options", [{}, {"cap": 0.999}], ids=str)
+@pytest.mark.slow
 def test_the_implied_variance_is_that_of_the_scores(con, options):
     rng = np.random.default_rng(4)
     x = rng.normal(size=2000)
@@ -156,6 +162,7 @@ def awkward(kind, rows=3000):
     return pd.DataFrame({"x": x, "u": level.astype(str), "z": z, "mean": mean, "y": mean + z + rng.normal(size=rows)})
 
 
+@pytest.mark.slow
 def test_waves_and_slopes_by_level_are_found_in_their_own_groups(con):
     causes = {"levels": "the product of x and u", "waves": "a curve in x"}
     frame = pd.concat(awkward(kind).assign(kind=kind) for kind in causes)
@@ -168,6 +175,7 @@ def test_waves_and_slopes_by_level_are_found_in_their_own_groups(con):
         assert row["status"] == "ok" and row["ci_low"] < 1 < row["ci_high"]
 
 
+@pytest.mark.slow
 def test_a_cut_in_a_score_past_which_all_are_treated_is_found(con):
     rng = np.random.default_rng(6)
     frame = pd.DataFrame(rng.normal(size=(3000, 7)), columns=[*"abcdefy"])
@@ -183,6 +191,7 @@ def test_a_fit_in_place_is_checked_alike(con):
 
 
 @pytest.mark.parametrize("options", [{}, {"outcome_model": "linear"}, {"method": "auto"}], ids=str)
+@pytest.mark.slow
 def test_with_a_baseline_it_is_the_change_that_is_checked(con, options):
     frame = flags().assign(before=lambda d: d["mean"], nothing=0.0)
     unbiased = one(fit(con, frame, covariates=XU, baseline="before", **options))
