@@ -26,7 +26,6 @@ from duckipw.engines.duckdb import digests, finding, ownership
 from duckipw.engines.duckdb.catalog import require_table
 from duckipw.engines.duckdb.connections import transaction
 from duckipw.errors import InputError, IpwError
-from duckipw.quoting import identifier
 from duckipw.results import Fit
 
 SEED_NOTE = "Generated with the seed "
@@ -92,12 +91,10 @@ def _check_untouched(con: databases.Connection, args: Namespace) -> None:
         fits = finding.find_fits(con, TABLE)
     comments = ownership.column_comments(con, table)
     noted = re.fullmatch(rf"{SEED_NOTE}(-?\d+)", comments.get("customer_id") or "")
-    ours = ownership.marked_columns(con, table)
-    columns = [name for name in comments if name not in ours]
     ((count,),) = con.execute(f"SELECT count(*) FROM {TABLE}").fetchall()
     generated = digests.digest(con, campaign_sql(count, int(noted[1]) if noted else 0))
     if (
-        generated != digests.digest(con, f"SELECT {', '.join(map(identifier, columns))} FROM {TABLE}")
+        generated != digests.digest(con, ownership.unfitted_rows(con, table))
         or any(fit.name for fit in fits)
         or ownership.attachments(con, table)
     ):

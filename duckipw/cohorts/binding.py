@@ -7,12 +7,13 @@ import duckdb
 
 from duckipw.cohorts.faults import MOST_CAMPAIGNS
 from duckipw.cohorts.recipe import SOURCES, Recipe
-from duckipw.engines.duckdb import digests, sources
+from duckipw.engines.duckdb import sources
 from duckipw.engines.duckdb.catalog import TableName
+from duckipw.engines.duckdb.connections import column_types
 from duckipw.errors import InputError, did_you_mean
 from duckipw.quoting import folded, identifier, literal
+from duckipw.spec.columns import NUMBER
 
-NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)|BOOLEAN")
 # Why a unit is not in a campaign's cohort.
 REASONS = ("not_yet_customer", "horizon_open", "short_history", "in_other_campaign", "never_sent")
 
@@ -20,7 +21,7 @@ REASONS = ("not_yet_customer", "horizon_open", "short_history", "in_other_campai
 class Tables:
     def __init__(self, con: duckdb.DuckDBPyConnection, recipe: Recipe, target: TableName) -> None:
         self.rows = {name: sources.query(con, source, target) for name in SOURCES if (source := getattr(recipe, name))}
-        self.types = {name: digests.column_types(con, rows) for name, rows in self.rows.items()}
+        self.types = {name: column_types(con, rows) for name, rows in self.rows.items()}
 
     def type_of(self, source: str, column: str) -> str:
         for name, kind in self.types[source].items():

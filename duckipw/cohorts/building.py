@@ -16,7 +16,7 @@ from duckipw.compile.templates import Step, as_query, needed, render
 from duckipw.credentials import redacted
 from duckipw.engines.duckdb import copies
 from duckipw.engines.duckdb.catalog import TableName
-from duckipw.engines.duckdb.connections import check_writable, transaction
+from duckipw.engines.duckdb.connections import check_writable, records, transaction
 from duckipw.errors import InputError
 
 
@@ -43,12 +43,12 @@ def build(con: duckdb.DuckDBPyConnection, database: Any, recipe: Recipe) -> Coho
                 done.append(step)
 
         keep(files["sources"])
-        for fault, value in _records(con, query(files["faults"]))[0].items():
+        for fault, value in records(con, query(files["faults"]))[0].items():
             if value:
                 raise InputError(FAULTS[fault].format(value))
         keep(files["members"])
         sql = redacted(as_query([*files["sources"], *files["members"], *files["cohort"]]))
-        cohort = Cohort(database, recipe, sql, _records(con, query(files["counts"])))
+        cohort = Cohort(database, recipe, sql, records(con, query(files["counts"])))
         if not recipe.into:
             return cohort
         if not cohort.rows:
@@ -56,11 +56,6 @@ def build(con: duckdb.DuckDBPyConnection, database: Any, recipe: Recipe) -> Coho
         rows = scratch.enter_context(_temporary(con, query(files["cohort"])))
         keys = list(filter(None, [recipe.unit, recipe.campaign]))
         return replace(cohort, written=storing.store(con, table, rows, earlier, keys))
-
-
-def _records(con: duckdb.DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
-    names = [column[0] for column in con.execute(query).description]
-    return [dict(zip(names, row, strict=True)) for row in con.fetchall()]
 
 
 @contextmanager

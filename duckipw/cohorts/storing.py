@@ -4,6 +4,7 @@ import duckdb
 
 from duckipw.engines.duckdb import digests, ownership
 from duckipw.engines.duckdb.catalog import TableName
+from duckipw.engines.duckdb.connections import column_types
 from duckipw.errors import InputError
 from duckipw.quoting import identifier, literal
 
@@ -14,16 +15,12 @@ def earlier_rows(con: duckdb.DuckDBPyConnection, table: TableName) -> str | None
     """The query for the cohort that is there, without any fit's columns. Refuses any other table."""
     if not (comments := ownership.column_comments(con, table)):
         return None
-    fitted = ownership.marked_columns(con, table)
-    columns = [name for name in comments if name not in fitted]
-    rows = f"SELECT {', '.join(map(identifier, columns))} FROM {table.sql}"
-    ((mark,),) = con.execute(
-        f"SELECT coalesce(max(comment), '') FROM duckdb_tables() WHERE {table.condition}"
-    ).fetchall()
+    rows, mark = ownership.unfitted_rows(con, table), ownership.table_comment(con, table)
+    is_annotated = any(map(comments.get, column_types(con, rows))) or ownership.attachments(con, table)
     remedy = "Drop it, or choose another name for into."
     if not mark.startswith(MARK):
         raise InputError(f"The table {table.name!r} exists, and is not marked as a cohort that duckipw made. {remedy}")
-    if any(map(comments.get, columns)) or ownership.attachments(con, table) or mark != MARK + digests.digest(con, rows):
+    if is_annotated or mark != MARK + digests.digest(con, rows):
         raise InputError(f"The cohort {table.name!r} was changed since it was made, and that would be lost. {remedy}")
     return rows
 
@@ -39,8 +36,8 @@ def store(con: duckdb.DuckDBPyConnection, table: TableName, rows: str, earlier: 
 
 def _is_same(con: duckdb.DuckDBPyConnection, rows: str, earlier: str, keys: list[str]) -> bool:
     """Sums made in parallel differ in their last digits from run to run."""
-    types = digests.column_types(con, rows)
-    if list(types.items()) != list(digests.column_types(con, earlier).items()):
+    types = column_types(con, rows)
+    if list(types.items()) != list(column_types(con, earlier).items()):
         return False
 
     def agrees(name: str, kind: str) -> str:

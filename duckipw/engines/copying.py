@@ -63,8 +63,7 @@ class Copy(ABC):
             return False
         if self.fit.is_outdated or self.digest_of(source) == now:
             return True
-        roles = model_of(self.fit.record).roles
-        read = {column.name for column in (*roles.inputs, *roles.stored(roles.outcomes + roles.baselines))}
+        read = {column.name for column in model_of(self.fit.record).roles.columns}
         first, second = self.column_digests(source), self.column_digests(source)
         compared = [name for name in first if first[name] == second[name] or name in read]
         return self.digest_of(source, compared) != self.digest_of(None, compared)

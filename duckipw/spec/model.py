@@ -67,6 +67,11 @@ class Roles:
         columns = [self.treatment, *self.covariates, *self.by, *self.key, *self.cluster, *optional]
         return self.stored(columns)
 
+    @property
+    def columns(self) -> list[Column]:
+        """All of the table's that the fit reads."""
+        return [*self.inputs, *self.stored(self.outcomes + self.baselines)]
+
 
 @dataclass(frozen=True)
 class Model:

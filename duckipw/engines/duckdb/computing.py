@@ -7,7 +7,7 @@ from dataclasses import replace
 from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.errors import InputError
 from duckipw.quoting import folded, identifier, literal
-from duckipw.spec.columns import FLOATING, Column
+from duckipw.spec.columns import FLOATING
 from duckipw.spec.model import Model
 from duckipw.spec.scoring import SCORED, Scoring, side_mark, with_scores
 
@@ -21,7 +21,7 @@ class ComputingEngine(DuckEngine):
     def begin(self, model: Model) -> Model:
         """Call this between `stages.prepare` and `stages.complete`."""
         names = [model.written(stem) for stem in model.owned_stems]
-        for column in _read(model):
+        for column in model.roles.columns:
             if folded(column.name) in map(folded, names):
                 raise InputError(f"The fit both reads and computes {column.name!r}. Pass name, to use another.")
         # A view may show the column of a fit on its table, which this fit's then hides.
@@ -65,11 +65,7 @@ class ComputingEngine(DuckEngine):
 
 def suited_to_view(engine: DuckEngine, model: Model) -> Model:
     ((_, plan),) = engine.rows(f"EXPLAIN (FORMAT json) FROM {engine.name.sql}")
-    if PARALLEL_SUMS.search(plan) and any(column.type in FLOATING for column in _read(model)):
+    if PARALLEL_SUMS.search(plan) and any(column.type in FLOATING for column in model.roles.columns):
         model = replace(model, canary=0)  # matches no version's, so rows are compared by checksum, to 11 digits
     # DuckDB 1.5.5's SQLite scanner fails if a step that reads it is used twice.
     return replace(model, reads_once="sqlite_scan" in plan.lower())
-
-
-def _read(model: Model) -> list[Column]:
-    return [*model.roles.inputs, *model.roles.stored(model.roles.outcomes + model.roles.baselines)]

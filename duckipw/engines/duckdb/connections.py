@@ -75,6 +75,16 @@ def open_for_reading(path: Any) -> duckdb.DuckDBPyConnection:
         return open_database(path, read_only=True)
 
 
+def records(con: duckdb.DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
+    names = [column[0] for column in con.execute(query).description]
+    return [dict(zip(names, row, strict=True)) for row in con.fetchall()]
+
+
+def column_types(con: duckdb.DuckDBPyConnection, query: str) -> dict[str, str]:
+    relation = con.sql(query)
+    return dict(zip(relation.columns, map(str, relation.types), strict=True))
+
+
 def can_keep_fits(con: duckdb.DuckDBPyConnection, catalog: str) -> bool:
     listed = f"FROM duckdb_databases() WHERE database_name = {literal(catalog)}"
     return catalog != "temp" and bool(con.execute(f"{listed} AND lower(type) = 'duckdb' AND NOT readonly").fetchall())

@@ -9,7 +9,7 @@ from duckipw import credentials
 from duckipw.engines.copying import Copy
 from duckipw.engines.duckdb import digests, ownership, sources, views
 from duckipw.engines.duckdb.catalog import COLUMN_MARK, COPY_MARK, TableName, candidate_places, find_table
-from duckipw.engines.duckdb.connections import translated
+from duckipw.engines.duckdb.connections import column_types, translated
 from duckipw.engines.duckdb.registry import StoredFit
 from duckipw.errors import InputError, StaleError, listing
 from duckipw.quoting import identifier, literal
@@ -67,7 +67,7 @@ def find_copy(
     """The table, if it is this fit's copy. One that the user has made since has neither of our comments."""
     if fit is None or table.is_view or not fit.record["copied"]:
         return None
-    is_marked = _comment(con, table) == COPY_MARK or any(
+    is_marked = ownership.table_comment(con, table) == COPY_MARK or any(
         comment == COLUMN_MARK and name in fit.record["columns"]
         for name, comment in ownership.column_comments(con, table).items()
     )
@@ -76,13 +76,8 @@ def find_copy(
 
 def release(con: duckdb.DuckDBPyConnection, table: TableName) -> None:
     """Make a copy the user's own table."""
-    if _comment(con, table) == COPY_MARK:
+    if ownership.table_comment(con, table) == COPY_MARK:
         con.execute(f"COMMENT ON TABLE {table.sql} IS NULL")
-
-
-def _comment(con: duckdb.DuckDBPyConnection, table: TableName) -> str | None:
-    found = con.execute(f"SELECT comment FROM duckdb_tables() WHERE {table.condition}").fetchall()
-    return found[0][0] if found else None
 
 
 class DuckCopy(Copy):
@@ -117,7 +112,7 @@ class DuckCopy(Copy):
         added = [name for name in self.comments if name not in [*self.columns, *ours]]
         found = [f"the columns {listing(added)}"] if added else []
         found += [f"the comment on {name!r}" for name, text in self.comments.items() if text and text != COLUMN_MARK]
-        found += ["its comment"] * (_comment(con, self.table) not in (None, "", COPY_MARK))
+        found += ["its comment"] * (ownership.table_comment(con, self.table) not in ("", COPY_MARK))
         return found + ownership.attachments(con, self.table)
 
     def can_see_origin(self) -> bool:
@@ -131,7 +126,7 @@ class DuckCopy(Copy):
 
     def is_vouched_for(self, source: str) -> bool:
         """The first fit on a copy vouches for the columns that its fingerprint covers, and the source for the rest."""
-        record, types = self.fit.record, digests.column_types(self.con, self.rows)
+        record, types = self.fit.record, column_types(self.con, self.rows)
         if "copy" in record or not record["request"]["into"] or self.columns != record["copied"]:
             return False
         covered = [name for name, kind in record["inputs"] if types.get(name) == kind]

@@ -6,12 +6,8 @@ from hashlib import sha256
 
 import duckdb
 
+from duckipw.engines.duckdb.connections import column_types
 from duckipw.quoting import identifier
-
-
-def column_types(con: duckdb.DuckDBPyConnection, rows: str) -> dict[str, str]:
-    relation = con.sql(rows)
-    return dict(zip(relation.columns, map(str, relation.types), strict=True))
 
 
 def digest(con: duckdb.DuckDBPyConnection, rows: str, columns: Sequence[str] | None = None) -> str:

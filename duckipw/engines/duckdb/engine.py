@@ -14,6 +14,7 @@ from duckipw.engines.base import Columns, Result
 from duckipw.engines.duckdb import alterations
 from duckipw.engines.duckdb.arrow import as_array, save_table
 from duckipw.engines.duckdb.catalog import DATABASE_DIGITS, TableName, side_table
+from duckipw.engines.duckdb.connections import column_types
 from duckipw.quoting import identifier, literal, where_clause
 from duckipw.spec.dialect import Dialect
 from duckipw.spec.model import Model
@@ -53,21 +54,21 @@ class DuckEngine:
 
     def restrict(self, where: str) -> None:
         """Read and write only the rows that meet this condition."""
-        has_row_id = bool(self.dialect.row_id(list(self.columns(f"FROM {self.name.sql}"))))
         self.table, self.where = f"({self.selected(where)})", where
-        self.dialect = DuckDialect(has_row_id)
+        self.dialect = DuckDialect(self._has_row_id())
 
     def selected(self, where: str | None) -> str:
         """A subquery has no rowid unless it is listed."""
-        listed = ", rowid AS rowid" * bool(self.dialect.row_id(list(self.columns(f"FROM {self.name.sql}"))))
-        return f"SELECT *{listed} FROM {self.name.sql}{where_clause(where)}"
+        return f"SELECT *{', rowid AS rowid' * self._has_row_id()} FROM {self.name.sql}{where_clause(where)}"
+
+    def _has_row_id(self) -> bool:
+        return bool(self.dialect.row_id(list(self.columns(f"FROM {self.name.sql}"))))
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.con.execute(sql).fetchall()
 
     def columns(self, sql: str) -> dict[str, str]:
-        relation = self.con.sql(sql)
-        return dict(zip(relation.columns, map(str, relation.types), strict=True))
+        return column_types(self.con, sql)
 
     def map_batches(
         self, sql: str, work: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]], by_group: bool = False

@@ -19,6 +19,18 @@ def column_comments(con: duckdb.DuckDBPyConnection, table: TableName) -> dict[st
     return dict(con.execute(query).fetchall())
 
 
+def table_comment(con: duckdb.DuckDBPyConnection, table: TableName) -> str:
+    found = con.execute(f"SELECT comment FROM duckdb_tables() WHERE {table.condition}").fetchall()
+    return (found and found[0][0]) or ""
+
+
+def unfitted_rows(con: duckdb.DuckDBPyConnection, table: TableName) -> str:
+    """The query for the table without any fit's columns."""
+    fitted = marked_columns(con, table)
+    columns = [name for name in column_comments(con, table) if name not in fitted]
+    return f"SELECT {', '.join(map(identifier, columns))} FROM {table.sql}"
+
+
 def attachments(con: duckdb.DuckDBPyConnection, table: TableName) -> list[str]:
     """The table's indexes, constraints, defaults and triggers, each as a phrase. duckipw makes none."""
     found = []

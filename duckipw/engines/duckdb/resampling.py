@@ -95,7 +95,7 @@ def _copy_units(fit: Any, engine: DuckEngine, scratch: duckdb.DuckDBPyConnection
     outcomes = [name for (name,) in scratch.execute("SELECT DISTINCT outcome FROM answer").fetchall()]
     named = [*outcomes, *(entry for name in ("baseline", "per", "segment") for entry in entries(calling, name))]
     called = (name for entry in named for name in read_column(engine, types, entry, "column").reads)
-    fitted = (column.name for column in (*roles.inputs, *roles.stored(roles.outcomes + roles.baselines)))
+    fitted = (column.name for column in roles.columns)
     listed = ", ".join(map(identifier, dict.fromkeys([*fitted, *called])))
     identity = ", ".join(f"{column.identity()} ASC NULLS LAST" for column in roles.unit)
     unit = f"dense_rank() OVER (ORDER BY {identity})" if identity else "row_number() OVER ()"

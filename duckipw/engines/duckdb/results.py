@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 
 from duckipw.engines.duckdb.catalog import current_database
-from duckipw.engines.duckdb.connections import names_as_written, open_for_reading, translated
+from duckipw.engines.duckdb.connections import column_types, names_as_written, open_for_reading, records, translated
 from duckipw.engines.duckdb.registry import Registry, StoredFit
 from duckipw.errors import IpwError, StaleError
 from duckipw.quoting import identifier, literal
@@ -74,8 +74,7 @@ class DuckFit(Fit):
 
     def _types(self) -> dict[str, str]:
         with translated():
-            rows = self.connection().sql(f"FROM {self.stored.table.sql}")
-            return dict(zip(rows.columns, map(str, rows.types), strict=True))
+            return column_types(self.connection(), f"FROM {self.stored.table.sql}")
 
     def _statement(self, macro: str, arguments: Mapping[str, Any]) -> str:
         table = self.stored.table
@@ -119,9 +118,7 @@ class DuckFit(Fit):
 
     def _rows(self, macro: str, arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
         with self._explained(arguments), names_as_written(con := self.connection()):
-            result = con.execute(self._statement(macro, arguments))
-            names = [column[0] for column in result.description]
-            return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+            return records(con, self._statement(macro, arguments))
 
     def _sql(self, macro: str, arguments: Mapping[str, Any]) -> str:
         table = self.stored.table
