@@ -30,11 +30,12 @@ FROM (
 GROUP BY ALL
 {% endfilter %}
 
--- A smooth departure shows sooner in a score test of each of the next two powers, less what the curve has of them.
+-- A smooth departure shows sooner in a score test of two powers, less what the curve has of them: a polynomial's
+-- next two, or the square and the cube, which a natural spline follows only roughly.
 {% filter step("next_powers") %}
-SELECT *, pow(least(greatest(w_b[2] / total, -1.5), 1.5), power) AS q
+SELECT *, pow(least(greatest(w_b[2] / total, -4), 4), power) AS q
 FROM dose_bins JOIN (
-    SELECT curve_id, inverse, magnitude, unnest([0, 1]) + CASE WHEN (SELECT bool_or(is_spline) FROM loadings) THEN 4 ELSE rank END AS power FROM curves
+    SELECT curve_id, inverse, magnitude, unnest([0, 1]) + CASE WHEN (SELECT bool_or(is_spline) FROM loadings) THEN 2 ELSE rank END AS power FROM curves
 ) USING (curve_id)
 {% endfilter %}
 
