@@ -86,7 +86,8 @@ def _suspects(profiler: Profiler, design: Design, extents: dict[int, Extent]) ->
         {"x": design.terms[j].value, "low": literal(low), "width": literal(high - low)}
         for j, (_, low, high) in extents.items()
     ]
-    cell = f"CAST(floor(({{x}} - {{low}}) / {{width}} * {CELLS}) AS INTEGER)"
+    # A view may give other values at this reading. It is refused for that later.
+    cell = f"CAST(floor(least(greatest(({{x}} - {{low}}) / {{width}}, 0), 1) * {CELLS}) AS INTEGER)"
     marks = profiler.aggregate(cells, [f"bit_or(CAST(1 AS BIGINT) << {cell})"], profiler.sampled)
     for (j, (column, low, high)), (bits,) in zip(extents.items(), marks, strict=True):
         gaps = sorted(map(len, f"{(bits or 0) | 1 | 1 << CELLS:b}".split("1")))
