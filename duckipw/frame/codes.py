@@ -1,10 +1,10 @@
 """Find codes that are fitted as numbers, such as a postcode: one slope through them adjusts for almost nothing."""
 
 import re
-from dataclasses import dataclass
 
 from duckipw.frame.profile import Profiler
 from duckipw.spec.design import Design
+from duckipw.spec.flaws import NumericCode
 
 # No values can tell a store's number from its floor space, so the name decides.
 LAST_WORDS = "id|key|code|cd|zip|zip ?5|zipcode|postcode|postal|fips|sku|naics|sic|mcc|dma|type|category"
@@ -16,14 +16,7 @@ CODE_NAME = re.compile(rf"(.* )?({LAST_WORDS})|({THINGS})( ?(id|code|no|nbr|num|
 COUNT_NAME = re.compile(r"(n|num|count|is|has) .*|.* (of|per|in|to|by|from|at|since) .*")
 
 
-@dataclass(frozen=True)
-class Code:
-    term: int  # its place in the design
-    covariate: str
-    levels: int  # in a large table, those of the sample
-
-
-def find_codes(profiler: Profiler, design: Design) -> list[Code]:
+def find_codes(profiler: Profiler, design: Design) -> list[NumericCode]:
     """Columns of three or more whole numbers that are named like a code. `profiler` built the design."""
     named = [
         j
@@ -31,12 +24,8 @@ def find_codes(profiler: Profiler, design: Design) -> list[Code]:
         if column.is_stored and column.is_number and _is_named_like_a_code(column.name)
     ]
     values = [{"x": design.terms[j].value} for j in named]
-    found = profiler.aggregate(values, ["count(DISTINCT {x})", "count_if({x} <> floor({x}))"], profiler.sampled)
-    return [
-        Code(j, design.terms[j].covariate, levels)
-        for j, (levels, fractions) in zip(named, found, strict=True)
-        if not fractions
-    ]
+    found = profiler.aggregate(values, ["count_if({x} <> floor({x}))"], profiler.sampled)
+    return [NumericCode(design.terms[j].covariate, j) for j, (parts,) in zip(named, found, strict=True) if not parts]
 
 
 def words_of(name: str) -> str:

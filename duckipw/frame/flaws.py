@@ -11,7 +11,7 @@ from duckipw.frame.outliers import EPOCH, Outlier, find_outliers, is_dated
 from duckipw.frame.profile import Extent, Profiler
 from duckipw.frame.repeats import find_repeats, repeating_groups
 from duckipw.frame.timing import blank_among_controls, is_named_later, is_named_like_a_response
-from duckipw.spec.flaws import FarValues, Flaw, LaterCovariate, NumericCode, RepeatedRows
+from duckipw.spec.flaws import FarValues, Flaw, LaterCovariate, RepeatedRows
 from duckipw.spec.model import Model
 
 
@@ -22,8 +22,7 @@ def find_flaws(profiler: Profiler, model: Model) -> Iterator[Flaw]:
     outliers = [] if model.request.auto else find_outliers(profiler, design)  # its own terms set them apart
     for j, ends in groupby(outliers, lambda outlier: outlier.term):
         yield _far_values(list(ends), extents[j], design.terms[j].value)
-    for code in find_codes(profiler, design):
-        yield NumericCode(code.covariate, code.term)
+    yield from find_codes(profiler, design)
     yield from _later_covariates(profiler, model)
     repeats = find_repeats(engine, model.roles, model.arms.rows)
     if repeats and (groups := repeating_groups(engine, model, repeats)):

@@ -19,14 +19,14 @@ def refuse_formulas(types: Mapping[str, str], entries: Sequence[str], treatment:
                 f"The covariate {entry!r} is a model formula. List the covariates one by one, with commas between "
                 "them, and write a:b or a*b as interact(a, b)."
             )
-        if remedy := _remedy(types, entry, entries, treatment):
+        if remedy := _remedy(entry, entries, treatment):
             raise InputError(
                 f"The covariate {entry!r} looks like a model formula, but SQL would compute it as one number. "
                 f"{remedy} If you mean that one number, put it in parentheses: ({entry})."
             )
 
 
-def _remedy(types: Mapping[str, str], entry: str, entries: Sequence[str], treatment: str) -> str | None:
+def _remedy(entry: str, entries: Sequence[str], treatment: str) -> str | None:
     """What to write instead, if the entry means one thing in R and another in SQL."""
     import sqlglot
     from sqlglot import exp

@@ -112,7 +112,7 @@ def test_codes_are_told_from_quantities(con):
     quantities = ["age", "paid", "n_store", "lines_of_code", "visits_per_category", "store_size", "barcode_scans"]
     frame = pd.DataFrame(dict.fromkeys(codes + quantities, values)).assign(sex_code=values % 2, market=values / 4)
     found = find_codes(*designed(con, frame.assign(zip=frame.zip.where(frame.index > 0))))
-    assert [(code.covariate, code.levels) for code in found] == [(name, 30) for name in codes]
+    assert [code.covariate for code in found] == codes
 
 
 def repeated(con, frame, **arguments):
