@@ -27,6 +27,8 @@ MAX_REPEATED_ROWS = 200_000_000  # that a frequency stands for, in a call that t
 MAX_REFITTED_ROWS = 100_000  # in refit_bootstrap
 MAX_RESAMPLED_ROWS = 100_000_000  # and there, rows x replicates
 
+MIN_VALUES = 3  # behind a figure in a report or a publication: of two, whoever knows one can work out the other
+
 MIN_ARM_ROWS = 3
 MIN_ROWS_PER_COEFFICIENT = 3
 MIN_CLUSTERS = 30

@@ -25,7 +25,7 @@ def summary(fit: Answers) -> str:
         findings = Findings(fit, {})
         if not (findings.leading or findings.has_outcome):
             return "It names no outcome. Pass one to see an effect, as in fit.show(outcome='revenue')."
-        macro = findings.leading.macro if findings.leading else findings.effect_macro
+        macro = findings.own_macro
         rows = findings.overall(macro)
     except IpwError as error:
         return f"No result. {error}"
@@ -35,5 +35,4 @@ def summary(fit: Answers) -> str:
 
 
 def own_macro(fit: Answers) -> str:
-    findings = Findings(fit, {})
-    return findings.leading.macro if findings.leading else findings.effect_macro
+    return Findings(fit, {}).own_macro

@@ -1,11 +1,10 @@
 """duckipw select."""
 
-import shlex
 from argparse import Namespace
 from typing import Any
 
 from duckipw.cli import databases
-from duckipw.cli.options import FIT_OPTIONS, SELECT_OPTIONS, as_list, flag, given
+from duckipw.cli.options import FIT_OPTIONS, SELECT_OPTIONS, fit_command, given
 from duckipw.cli.output import show_records
 from duckipw.cli.terminal import note, working
 from duckipw.cli.wording import with_flags
@@ -26,8 +25,4 @@ def _fit_command(args: Namespace, covariates: list[str]) -> str:
     kept = {name.lower() for name in covariates}
     if categorical := [name for name in arguments.pop("categorical", ()) if name.lower() in kept]:
         arguments["categorical"] = categorical
-    words = ["duckipw", "fit", args.database, args.table]
-    for name, value in arguments.items():
-        text = as_list(value) if isinstance(value, list) else str(value)
-        words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
-    return shlex.join(words)
+    return fit_command(args.database, args.table, arguments)

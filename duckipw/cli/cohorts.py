@@ -1,16 +1,14 @@
 """The command that builds a cohort."""
 
-import shlex
-import sys
 from argparse import Namespace
 
 from duckipw import cohorts
 from duckipw.cli import databases
 from duckipw.cli.cohort_options import COHORT_OPTIONS
-from duckipw.cli.options import as_list, flag, given, without
-from duckipw.cli.output import show
+from duckipw.cli.options import fit_command, given, without
+from duckipw.cli.output import show, show_sql
 from duckipw.cli.terminal import note, working
-from duckipw.cli.wording import printable, with_flags
+from duckipw.cli.wording import with_flags
 
 
 def cohort(args: Namespace) -> None:
@@ -18,7 +16,7 @@ def cohort(args: Namespace) -> None:
     with databases.existing(args, writing=bool(arguments.get("into"))) as con, working("Building the cohort"):
         made = cohorts.cohort(con, **arguments)
     if args.sql:
-        print(printable(made.sql, keep="\n\t") if sys.stdout.isatty() else made.sql)
+        show_sql(made.sql)
         return
     # A person is shown only the reasons that apply.
     columns = [name for name in made.counts[0] if args.format != "table" or any(row[name] for row in made.counts)]
@@ -26,7 +24,4 @@ def cohort(args: Namespace) -> None:
     for line in repr(made).splitlines():
         note(with_flags(line))
     if args.into:
-        words = ["duckipw", "fit", args.database, args.into]
-        for name, value in made.arguments.items():
-            words += [flag(name), value if isinstance(value, str) else as_list(value)]
-        note(f"Next: {shlex.join(words)}", wrap=False)
+        note(f"Next: {fit_command(args.database, args.into, made.arguments)}", wrap=False)

@@ -41,8 +41,8 @@ def fit(args: Namespace) -> None:
 
 def _show_fitted(args: Namespace, con: databases.Connection, fitted: Fit) -> None:
     """On a screen, groups get one row each."""
-    if own := sections.own_macro(fitted.request):
-        show_macro(args.format, con, fitted, own if args.outcome else "balance", {})
+    if own := sections.leading(fitted.request):
+        show_macro(args.format, con, fitted, own.macro if args.outcome else "balance", {})
     elif not (args.by and args.format == "table"):
         show_macro(args.format, con, fitted, "effects" if args.outcome else "balance", {})
     elif args.outcome:
@@ -79,7 +79,7 @@ def analyze(args: Namespace) -> None:
             note(message)
         arguments = {"write_scores": True, **arguments, "categorical": categorical}
         fitted, shown = _fit(con, table, arguments), list[dict[str, Any]]()
-        is_own = args.estimand or sections.own_macro(fitted.request)
+        is_own = args.estimand or sections.leading(fitted.request)
         show_macro(args.format, con, fitted, own_estimand(fitted) if is_own else "effects", question, shown)
         show_second_opinion(args.format, con, fitted, shown, arguments, question)
         if args.report:

@@ -1,5 +1,6 @@
 """The flags that stand for the arguments of duckipw.fit, of the file reader and of the macros."""
 
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -139,6 +140,15 @@ def _macro_option(argument: Argument) -> dict[str, Any]:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def fit_command(database: str, table: str, arguments: Mapping[str, Any]) -> str:
+    """The command that stands for these arguments of duckipw.fit."""
+    words = ["duckipw", "fit", database, table]
+    for name, value in arguments.items():
+        text = as_list(value) if isinstance(value, list) else str(value)
+        words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
+    return shlex.join(words)
 
 
 def without(options: Options, *unwanted: str) -> Options:

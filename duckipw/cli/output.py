@@ -1,5 +1,6 @@
 """Print a result in the format that was asked for."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -9,6 +10,7 @@ from duckipw.cli.databases import Connection
 from duckipw.cli.formats import write_csv, write_json
 from duckipw.cli.layouts import ALL_COLUMNS, LAYOUTS, Layout, layout_of, remarks
 from duckipw.cli.terminal import working
+from duckipw.cli.wording import printable
 from duckipw.results import Fit
 from duckipw.spec.calls import MACROS
 from duckipw.status import STATUSES
@@ -41,6 +43,10 @@ def show_groups(fit: Fit) -> None:
         if STATUSES.index(row["status"]) > STATUSES.index(group["status"]):
             group["status"] = row["status"]
     show_records("table", "groups", list(groups.values()))
+
+
+def show_sql(text: str) -> None:
+    print(printable(text, keep="\n\t") if sys.stdout.isatty() else text)
 
 
 def started(con: Connection, sql: str) -> tuple[list[str], Iterable[Sequence[Any]]]:

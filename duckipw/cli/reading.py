@@ -1,6 +1,5 @@
 """The commands that read a fit. They open the database read-only."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
@@ -9,10 +8,9 @@ from duckipw import api, sections
 from duckipw.cli import databases
 from duckipw.cli.layouts import LAYOUTS
 from duckipw.cli.options import given
-from duckipw.cli.output import show, show_macro, started
+from duckipw.cli.output import show, show_macro, show_sql, started
 from duckipw.cli.report_options import report_arguments
 from duckipw.cli.terminal import note, working
-from duckipw.cli.wording import printable
 from duckipw.engines.duckdb.catalog import current_database
 from duckipw.engines.duckdb.registry import Registry
 from duckipw.results import Fit
@@ -30,7 +28,7 @@ def sql(args: Namespace) -> None:
         fit = api.load(con, args.table, args.fit)
         macro, arguments = _call(fit, args.result, args)
         text = (fit.call if args.call else fit.sql)(macro, **arguments).strip()
-    print(printable(text, keep="\n\t") if sys.stdout.isatty() else text)
+    show_sql(text)
 
 
 def report(args: Namespace) -> None:
@@ -53,7 +51,8 @@ def fits(args: Namespace) -> None:
 
 def own_estimand(fit: Fit) -> str:
     """The macro for the effect that the fit was made for."""
-    return sections.own_macro(fit.request) or (fit.request["estimand"] or "att").lower()
+    leading = sections.leading(fit.request)
+    return leading.macro if leading else (fit.request["estimand"] or "att").lower()
 
 
 def question(args: Namespace) -> dict[str, Any]:

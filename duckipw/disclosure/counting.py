@@ -5,15 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from duckipw.sections.section import ARMS, Row, is_few
 from duckipw.spec.design import MISSING
-
-Row = dict[str, Any]
-MIN_VALUES = 3  # of two, whoever knows one can work out the other
-ARMS = ("treated", "control")
-
-
-def is_few(count: float) -> bool:
-    return 0 < count < MIN_VALUES
 
 
 @dataclass(frozen=True)

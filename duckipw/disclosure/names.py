@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from duckipw.disclosure.counting import Comparison, Row, Term, is_few
+from duckipw.disclosure.counting import Comparison, Term
 from duckipw.disclosure.rules import is_enough
+from duckipw.sections.section import Row, is_few
 
 SIGN = re.compile(" (=|<>) ")  # between a covariate and its value
 CONTINUES = re.compile(r"\w|[^\w\s]\w")

@@ -46,7 +46,6 @@ class Disclosed:
     def rows(self, macro: str, offered: Arguments) -> list[Row]:
         """The macro gets those of the arguments that it takes. Whoever draws score bins applies `is_enough`."""
         if section := SECTIONS.get(macro):
-            offered = {**section.arguments, **offered}
             return self._with_messages(rules.further(section, self._ask(macro, offered)), macro, offered)
         rows = self._ask(macro, offered)
         if macro in ("overlap", "calibration", "sensitivity"):

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from decimal import ROUND_DOWN, ROUND_UP, Context
 from typing import Any
 
-from duckipw.disclosure.counting import ARMS, MIN_VALUES, Comparison, Row, is_few
-from duckipw.sections.section import Section
+from duckipw.disclosure.counting import Comparison
+from duckipw.limits import MIN_VALUES
+from duckipw.sections.section import ARMS, Row, Section, is_few, smaller_arm
 
 
 def is_enough(count: Any) -> Any:
@@ -13,13 +14,9 @@ def is_enough(count: Any) -> Any:
     return count >= MIN_VALUES
 
 
-def _smaller_arm(row: Row) -> int:
-    return min(row[f"n_{arm}"] for arm in ARMS)
-
-
 def effect(row: Row) -> Row:
     """An arm that small has no estimate either."""
-    return row if is_enough(_smaller_arm(row)) else row | {"naive_difference": None}
+    return row if is_enough(smaller_arm(row)) else row | {"naive_difference": None}
 
 
 def further(section: Section, rows: list[Row]) -> list[Row]:
@@ -30,10 +27,10 @@ def further(section: Section, rows: list[Row]) -> list[Row]:
 
 def withhold_beside_total(cells: list[Row], sums: tuple[str, ...]) -> None:
     """One comparison's groups or segments. Their total, less those shown, must not leave a few rows' difference."""
-    withheld = [row for row in cells if not is_enough(_smaller_arm(row))]
+    withheld = [row for row in cells if not is_enough(smaller_arm(row))]
     shown = [row for row in cells if row[sums[0]] is not None]
     if shown and any(is_few(sum(row[f"n_{arm}"] for row in withheld)) for arm in ARMS):
-        min(shown, key=_smaller_arm).update(dict.fromkeys(sums))
+        min(shown, key=smaller_arm).update(dict.fromkeys(sums))
 
 
 def check(row: Row, comparison: Comparison) -> Row:

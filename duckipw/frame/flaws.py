@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from itertools import groupby
 
-from duckipw.disclosure import MIN_VALUES
 from duckipw.frame.codes import find_codes
 from duckipw.frame.outliers import EPOCH, Outlier, find_outliers, is_dated
 from duckipw.frame.profile import Extent, Profiler
 from duckipw.frame.repeats import find_repeats, repeating_groups
 from duckipw.frame.timing import blank_among_controls, is_named_later, is_named_like_a_response
+from duckipw.limits import MIN_VALUES
 from duckipw.spec.flaws import FarValues, Flaw, LaterCovariate, RepeatedRows
 from duckipw.spec.model import Model
 

@@ -62,8 +62,8 @@ def _findings(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> I
         checks = fit.rows("diagnostics")
         asked = bool(estimand or arguments)
         has_outcome = fit.request["outcome"] or entries(arguments, "outcome")
-        if has_outcome and (own := sections.own_macro(fit.request)):
-            rows = list(filter(sections.SECTIONS[own].decides, fit.rows(own, estimand=estimand, **arguments)))
+        if has_outcome and (own := sections.leading(fit.request)):
+            rows = list(filter(own.decides, fit.rows(own.macro, estimand=estimand, **arguments)))
         elif has_outcome:
             rows = fit.rows(inventory.effect_macro(estimand or checks[0]["estimand"]), **arguments)
         else:

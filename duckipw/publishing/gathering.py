@@ -28,9 +28,7 @@ def gather(fit: Fit, estimand: str | None, arguments: Mapping[str, Any]) -> Rows
 
     further = sections.applying(fit.request, arguments)
     gathered = {section.macro: rows(section.macro, estimand=estimand) for section in further}
-    if leading := next((section for section in further if section.answer), None):
-        audits = {"balance": "balance", "checks": "diagnostics"}
-        gathered |= {macro: rows(macro, estimand=estimand) for name, macro in audits.items() if name in leading.audits}
+    if leading := sections.leading(fit.request):
         own = gathered[leading.macro][0].get("estimand")
     elif any(section.replaces_audits for section in further):
         gathered["effects"] = _with_settings(rows("effects"), arguments)

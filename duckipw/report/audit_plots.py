@@ -12,12 +12,12 @@ from duckipw.report import canvas, wording
 from duckipw.report.findings import Findings, Row, attempt, grouped
 from duckipw.report.score_bins import ScoreBins, choose_bins, finest_overlap
 from duckipw.report.tables import least_balanced
+from duckipw.sections.section import ARMS
 from duckipw.spec.estimands import TRIAL_LABELS
 
 Drawn = tuple[Figure, list[str]]
 MOST_TERMS = 30
 MOST_CONTRASTS = 4
-ARMS = ("treated", "control")
 
 
 def _sides(findings: Findings) -> list[tuple[str, str, str]]:

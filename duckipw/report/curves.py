@@ -19,7 +19,7 @@ def draw(section: Section, curve: Curve, findings: Findings) -> Drawn:
     figure, axes = canvas.tiles(min(len(questions), MOST_PANELS), 2.8)
     for panel, same in zip(axes, questions, strict=False):
         x = np.array([row[curve.x] for row in same])
-        y, low, high = (np.array([row[name] for row in same], dtype=float) for name in (curve.y, curve.low, curve.high))
+        y, low, high = (np.array([row[name] for row in same], dtype=float) for name in (curve.y, "ci_low", "ci_high"))
         if curve.reference is not None:
             panel.axhline(curve.reference, color=canvas.NAIVE, linewidth=0.8)
         if curve.cumulative:

@@ -46,9 +46,9 @@ class Findings:
         self.level = given.get("level", ARGUMENTS["level"].default)
         self.no_effect = 0.0 if self.scale == "difference" else 1.0
         self.sections = sections.applying(request, given)
-        self.leading = next((section for section in self.sections if section.answer), None)
+        self.leading = sections.leading(request)
         self.has_outcome = bool(given.get("outcome") or request["outcome"]) and not self.leading
-        self.is_audited = not any(section.replaces_audits for section in self.sections)
+        self.is_audited = not self.leading and not any(section.replaces_audits for section in self.sections)
         baseline = given.get("baseline", request.get("baseline"))
         self.compares_changes = bool(baseline) or request.get("design") == "rollout"
         self.has_bounds = self.has_outcome and self.is_audited
@@ -65,6 +65,10 @@ class Findings:
     @property
     def effect_macro(self) -> str:
         return self.estimand.lower()
+
+    @property
+    def own_macro(self) -> str:
+        return self.leading.macro if self.leading else self.effect_macro
 
     def label(self, column: str) -> str:
         return label(options.look_up(self.options.labels, column) or column)

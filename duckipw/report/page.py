@@ -13,7 +13,6 @@ from duckipw.report import further, headline, returns, scrutiny, tables, targeti
 from duckipw.report.findings import Findings, Row, attempt, grouped
 from duckipw.spec.request import Request
 
-AUDITS = ("rows", "balance", "overlap", "weights", "calibration", "checks")
 MOST_ON_ONE_PAGE = 6
 MOST_NOTEBOOK_ROWS = 10
 
@@ -90,11 +89,9 @@ def _hidden_causes(findings: Findings) -> str:
 
 
 def _in_full(findings: Findings, context: Row) -> str:
-    from duckipw.report import plots
-
     effects = attempt(lambda: {"rows": findings.effects() if findings.has_outcome else []}).get("rows", [])
-    audits = findings.leading.audits if findings.leading else AUDITS * findings.is_audited
-    names = [{"balance": "love"}.get(name, name) for name in audits]
+    is_audited = findings.is_audited
+    names = ["love", "overlap", "weights", "calibration"] * is_audited
     names += ["forest"] * findings.has_outcome + ["sensitivity"] * findings.has_bounds
     listings = {
         "rows": lambda: tables.rows_used(findings, effects, findings.overall("diagnostics")),
@@ -102,16 +99,16 @@ def _in_full(findings: Findings, context: Row) -> str:
         "checks": lambda: tables.checks(findings, findings.overall("diagnostics")),
     }
     context |= {
-        "audits": audits,
-        "figures": {name: _figure(name, findings) for name in names if name in plots.PLOTS},
-        "tables": {name: attempt(listing) for name, listing in listings.items() if name in audits},
+        "is_audited": is_audited,
+        "figures": {name: _figure(name, findings) for name in names},
+        "tables": {name: attempt(listing) for name, listing in listings.items() if is_audited},
         "sections": [
             {"name": section.macro, "heading": section.heading, "lead": section.lead}
             | {"figure": section.curve and _figure(section.macro, findings), "table": further.table(findings, section)}
             for section in findings.sections
             if section.macro != "roi"
         ],
-        "model": "checks" in audits and attempt(lambda: _model(findings)),
+        "model": is_audited and attempt(lambda: _model(findings)),
         "se_methods": list(dict.fromkeys(row["se_method"] for row in effects)),
         "effect_macro": findings.effect_macro,
         "fit_call": _fit_call(findings.fit),

@@ -2,11 +2,12 @@
 
 import re
 
-from duckipw.disclosure import MIN_VALUES, Answers, Disclosed
+from duckipw.disclosure import Answers, Disclosed
 from duckipw.errors import IpwError
 from duckipw.report import tables, wording
 from duckipw.report.findings import Findings, Row
 from duckipw.report.tables import Column
+from duckipw.sections.section import is_few
 
 MOST_FITS = 8
 MOST_OPINIONS = 3
@@ -153,6 +154,6 @@ def _beside(shown: list[Row], rows: list[Row]) -> list[Row]:
         for n in ("n_treated", "n_control")
         if seen["outcome"] == row["outcome"] and seen["treated"] == row["treated"]
     ]
-    if any(0 < gap < MIN_VALUES for gap in gaps):
+    if any(map(is_few, gaps)):
         raise IpwError("It is withheld, as its rows are all but those of another fit.")
     return rows

@@ -25,6 +25,6 @@ def applying(request: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[S
     return [section for section in SECTIONS.values() if section.applies(request, arguments)]
 
 
-def own_macro(request: Mapping[str, Any]) -> str | None:
-    """The macro that answers for a design which has no ipw_att."""
-    return next((section.macro for section in applying(request, {}) if section.answer), None)
+def leading(request: Mapping[str, Any]) -> Section | None:
+    """The one that answers for a design which has no ipw_att."""
+    return next((section for section in applying(request, {}) if section.answer), None)

@@ -2,44 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import takewhile
 from typing import Any
 
-from duckipw import limits
-from duckipw.sections.section import Curve, Row, Section
+from duckipw.sections.section import ARMS, INTERVAL, SIZES, Curve, Row, Section, is_few, values_before
 
-ARMS = ("treated", "control")
-FEWEST = limits.MIN_ARM_ROWS
-INTERVAL = {"ci_low": "Interval", "ci_high": "", "std_error": "", "p_value": ""}
-SIZES = {"n_treated": "", "n_control": ""}
 SURVIVAL = {"mean_treated": "Treated", "mean_control": "Control", "estimate": "Difference", **INTERVAL, **SIZES}
-QUANTILES = {
-    "quantile_treated": "Treated",
-    "quantile_control": "Control",
-    "estimate": "Difference",
-    **INTERVAL,
-    **SIZES,
-}
+QUANTILES = {"quantile_treated": "Treated", "quantile_control": "Control", "estimate": "Difference"} | INTERVAL | SIZES
 
 
 def _has_durations(request: Mapping[str, Any], arguments: Mapping[str, Any]) -> bool:
     return "duration" in arguments or "event" in arguments
 
 
-def _blank(row: Row, figures: Mapping[str, str]) -> Row:
-    return row | dict.fromkeys(figures.keys() - SIZES.keys())
-
-
 def _without_small_steps(rows: list[Row]) -> list[Row]:
     """A step of one or two events since the last time shown, or as few survivors, would tell when those rows left."""
-    events: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    events: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0])
     shown = []
     for row in rows:
-        curve = repr([row["treated"], *(row[name] for name in takewhile(lambda name: name != "time", row))])
+        curve = row["treated"], values_before(row, "time")
         counts = [row[f"n_events_{arm}"] or 0 for arm in ARMS]
         behind = [now - before for now, before in zip(counts, events[curve], strict=True)]
-        if any(0 < count < FEWEST for count in behind + [row[f"n_survivors_{arm}"] or 0 for arm in ARMS]):
-            row = _blank(row, SURVIVAL)
+        if any(is_few(count) for count in behind + [row[f"n_survivors_{arm}"] or 0 for arm in ARMS]):
+            row = row | dict.fromkeys(SURVIVAL.keys() - SIZES.keys())
         else:
             events[curve] = counts
         shown.append(row)

@@ -1,13 +1,11 @@
 """Targeting rules and the gain curve, where the user names a rule or a ranking."""
 
 from collections import defaultdict
-from itertools import takewhile
 
-from duckipw import limits
-from duckipw.sections.section import Curve, Row, Section, smaller_arm
+from duckipw.sections.section import SIZES, Curve, Row, Section, is_few, smaller_arm, values_before
 
 GAIN = {"estimate": "Gain for each row", "ci_low": "Interval", "ci_high": "", "std_error": ""}
-FIGURES = {"share_treated": "Share treated", **GAIN, "n_treated": "", "n_control": ""}
+FIGURES = {"share_treated": "Share treated", **GAIN, **SIZES}
 BENCHMARKS = {"everybody": "treating everybody", "today": "today's policy"}
 
 
@@ -25,13 +23,13 @@ def _by_benchmark(rows: list[Row]) -> list[Row]:
 
 def _without_near_twins(rows: list[Row]) -> list[Row]:
     """Two rules that differ by a row or two would tell of those rows. The rule that treats more is kept."""
-    shown: dict[str, set[tuple[int, int]]] = defaultdict(set)
+    shown: dict[tuple[str, str], set[tuple[int, int]]] = defaultdict(set)
     rows = [dict(row) for row in rows]
     for row in sorted(rows, key=lambda row: -row["n_treated"] - row["n_control"]):
-        cell = repr([row["treated"], *(row[name] for name in takewhile(lambda name: name not in ("rule", "bin"), row))])
+        cell = row["treated"], values_before(row, "rule", "bin")
         size = row["n_treated"], row["n_control"]
         gaps = (abs(own - other) for seen in shown[cell] for own, other in zip(size, seen, strict=True))
-        if any(0 < gap < limits.MIN_ARM_ROWS for gap in gaps) and size not in shown[cell]:
+        if any(map(is_few, gaps)) and size not in shown[cell]:
             row |= dict.fromkeys(GAIN)
         else:
             shown[cell].add(size)

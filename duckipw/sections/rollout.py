@@ -1,7 +1,6 @@
 """The event study of a roll-out."""
 
-from duckipw.sections.curves import INTERVAL, SIZES
-from duckipw.sections.section import Curve, Section
+from duckipw.sections.section import INTERVAL, SIZES, Curve, Section
 
 SECTIONS = [
     Section(

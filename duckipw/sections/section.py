@@ -2,9 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
+from duckipw.limits import MIN_VALUES
+
 Row = dict[str, Any]
+ARMS = ("treated", "control")
+INTERVAL = {"ci_low": "Interval", "ci_high": "", "std_error": "", "p_value": ""}
+SIZES = {"n_treated": "", "n_control": ""}
+
+
+def is_few(count: float) -> bool:
+    return 0 < count < MIN_VALUES
+
+
+def values_before(row: Row, *names: str) -> str:
+    """A key for the row's group, segment and so on: its values up to the first of these columns."""
+    return repr([row[name] for name in takewhile(lambda name: name not in names, row)])
 
 
 def smaller_arm(row: Row) -> float:
@@ -17,8 +32,6 @@ class Curve:
 
     x: str
     y: str = "estimate"
-    low: str = "ci_low"
-    high: str = "ci_high"
     panels: tuple[str, ...] = ("outcome", "treated")
     joined: bool = True  # a line in a band, or else points with bars
     reference: float | None = 0.0  # a horizontal line
@@ -36,12 +49,10 @@ class Section:
     keys: Mapping[str, str]  # the columns that tell its rows apart, with their SQL types
     figures: Mapping[str, str]  # its columns of numbers, with their headings; one with no heading is only published
     curve: Curve | None = None
-    arguments: Mapping[str, Any] = field(default_factory=dict)  # unless the user gives others
     behind: Callable[[Row], float] = smaller_arm  # the fewest values behind a figure of the row
     unfold: Callable[[list[Row]], list[Row]] = list  # where one of the macro's rows holds several results
     withhold: Callable[[list[Row]], list[Row]] = list  # any further rule, over all the rows of one call
-    # For a design that has no ipw_att: the answer in words, and the checks that have a meaning for it.
+    # For a design that has no ipw_att: the answer in words. Such a section takes the place of the effects and audits.
     answer: Callable[[list[Row]], str] | None = None
     decides: Callable[[Row], bool] = bool  # whether the row's status counts in that answer's verdict, and in `check`
-    audits: tuple[str, ...] = ()  # of rows, balance, overlap, weights, calibration and checks
     replaces_audits: bool = False  # for a design that has ipw_att, but no audits or bounds over all its rows

@@ -21,9 +21,7 @@ MEANS = Section(
 
 @pytest.mark.parametrize("leads", [False, True])
 def test_a_declared_section_is_shown_without_the_figures_of_few_rows(monkeypatch, tmp_path, leads):
-    section = (
-        dataclasses.replace(MEANS, answer=lambda rows: f"{len(rows)} arms.", audits=("checks",)) if leads else MEANS
-    )
+    section = dataclasses.replace(MEANS, answer=lambda rows: f"{len(rows)} arms.") if leads else MEANS
     from duckipw.report import curves, plots
 
     monkeypatch.setitem(sections.SECTIONS, "means", section)
