@@ -54,6 +54,7 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         "factors": [text(nuisance.factor) for nuisance in model.nuisances if nuisance.factor != 1],
         "balancing": request.balancing,
         "auto": request.auto,
+        "learned": request.learned and not request.auto,
         "offers_auto": dialect.writes_rows and not (request.censored or request.score or request.frequency),
         "curves": model.curves,
         "first_curve": model.design.dense,

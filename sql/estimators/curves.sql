@@ -23,6 +23,10 @@ QUALIFY CASE
     {% for count, code in [["n_missing", "missing_duration"], ["n_negative", "negative_duration"], ["n_unclear", "unclear_event"]] %}
     WHEN {{ count }} > 0 THEN error({{ sentence(code, rows="sum(" ~ count ~ ") OVER ()") }})
     {% endfor %}
+    {% if censored %}
+    {% set lost = "(SELECT count(*) FROM units WHERE base_weight > 0 AND observed = 0 AND arm >= 0 AND isfinite(duration + event))" %}
+    WHEN {{ lost }} > 0 THEN error({{ sentence("known_duration", rows=lost) }})
+    {% endif %}
     ELSE true
 END
 {% else %}

@@ -15,7 +15,10 @@ SELECT verdicts.*, points.*, outcome_names.outcome_id, outcome_names.outcome, se
     carrying_units < {{ MIN_CARRYING_UNITS }} AS few_carry_curve,
     failed_replicates > {{ MAX_FAILED_REPLICATE_SHARE }} * replicates AS curve_replicates_failed,
     -- The fit has no model of a curve from which to estimate its bias, so the score test decides.
-    missed IS NOT NULL AS curve_misfit, curve_misfit OR prior_status = 'imbalanced' AND NOT {{ auto | lower }} AS curve_advice
+    missed IS NOT NULL AS curve_misfit,
+    -- A learner's shrinkage leaves a bias as large as the error (Chernozhukov and others 2018), which that test misses.
+    {{ learned | lower }} AS learned_curve,
+    (curve_misfit OR prior_status = 'imbalanced') AND NOT {{ (auto or learned) | lower }} AS curve_advice
 FROM verdicts JOIN outcome_names USING (sample_id) CROSS JOIN critical CROSS JOIN points
 LEFT JOIN (
     cut_totals AS one

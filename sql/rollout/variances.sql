@@ -1,5 +1,5 @@
--- A unit is in many cells, so its influence is summed before it is squared. As in R's did, there is no G / (G - 1).
--- Reads cell_influence. Gives strata, with the influence on the effect summed in random sets of units; and variances, as
+-- A unit is in many cells, so its influence is summed before it is squared.
+-- Reads cell_influence and cells. Gives strata, with the influence on the effect summed in random sets of units; and variances, as
 -- inference/sandwich.sql describes them, or else the unit_influence that the bootstrap reads.
 {% if resampled %}
 {% filter sums("unit_influence") %}
@@ -22,10 +22,23 @@ FROM (
 GROUP BY ALL
 {% endfilter %}
 
+-- Clusters take the factor G / (G - 1), where G counts those of the user's group, as a cell may have few of them.
+{% set factor = " * max(factor)" if clustered else "" %}
+{% if clustered %}
+{% filter sums("cluster_factors") %}
+SELECT DISTINCT cell_id, G / nullif(G - 1e0, 0) AS factor
+FROM cells JOIN (
+    SELECT whole, count(DISTINCT cluster) AS G
+    FROM (SELECT DISTINCT group_id, cluster FROM predicted) JOIN (SELECT DISTINCT group_id, whole FROM cells) USING (group_id)
+    GROUP BY whole
+) USING (whole)
+{% endfilter %}
+{% endif %}
+
 {% filter sums("variances") %}
 SELECT cell_id, 1 AS contrast, sum(sum_1) AS rounding_treated, sum(sum_0) AS rounding_control,
-    sum(squares_1) AS variance_treated, sum(squares_0) AS variance_control, sum(products) AS covariance,
+    sum(squares_1){{ factor }} AS variance_treated, sum(squares_0){{ factor }} AS variance_control, sum(products){{ factor }} AS covariance,
     pow(sum(squares), 2) / nullif(sum(fourths), 0) AS carrying_units, 0 AS failed_replicates
-FROM strata GROUP BY cell_id
+FROM strata{{ " JOIN cluster_factors USING (cell_id)" if clustered }} GROUP BY cell_id
 {% endfilter %}
 {% endif %}

@@ -45,6 +45,8 @@ def check_against_did(options):
     given["comparison"] = "never_treated" if options["control_group"] == "nevertreated" else None
     cases = [case for case in reference("designs/did_mpdta")["cases"] if case["options"] == options]
     assert len(cases) == 2
+    clusters = frame[given["cluster"]].nunique() if given["cluster"] else np.inf
+    factor = (1 - 1 / clusters) ** -0.5  # which did leaves out
     for case in cases:
         model, wanted = "linear" if case["method"] == "dr" else None, case["results"]
         fitted = rollout(frame, sample_weight=options.get("sampling_weights"), outcome_model=model, **given)
@@ -60,7 +62,7 @@ def check_against_did(options):
             pairs.append((fitted.rows("event_study", aggregate=aggregate, **asked), known))
         for rows, known in pairs:
             assert figures(rows, "estimate") == pytest.approx(figures(known, "estimate"), rel=1e-7)
-            errors = [row["se"] and pytest.approx(row["se"], rel=1e-5) for row in known]  # none in the base period
+            errors = [row["se"] and pytest.approx(row["se"] * factor, rel=1e-5) for row in known]  # none at the base
             assert figures(rows, "std_error") == errors
 
 
@@ -264,3 +266,10 @@ def test_the_command_line_and_a_job_file(tmp_path, monkeypatch, capsys, fitted):
     assert main(["event_study", "d.duckdb", "t", "--aggregate", "cohort", "--format", "json"]) == 0
     wanted = fitted.rows("event_study", aggregate="cohort")
     assert figures(json.loads(capsys.readouterr().out)) == pytest.approx(figures(wanted))
+
+
+def test_two_periods_are_a_baseline_with_clusters_too(con):
+    long = panel().query("t in (2, 3)").assign(store=lambda rows: rows.unit % 40)
+    wide = long[long.t == 3].assign(before=long.y[long.t == 2].to_numpy())
+    expected = fit(con, wide, covariates="x", baseline="before", cluster="store").rows("att")
+    assert figures(rollout(long, cluster="store").rows("att")) == pytest.approx(figures(expected))

@@ -83,7 +83,8 @@ def test_quantiles_agree_with_r(con):
 def test_without_censoring_the_curves_are_weighted_means(con, fitting, calling):
     frame = churn(arms=2 + ("control" in fitting))
     if "missing_outcome" in fitting:
-        frame[["alive", "lasted"]] = frame[["alive", "lasted"]].astype(float).where(frame.y.notna())
+        lost = ["alive", "lasted", "waited"]
+        frame[lost] = frame[lost].astype(float).where(frame.y.notna())
     fitted = fit(con, frame, outcome="alive", **fitting)
     rows = fitted.rows("survival", duration="waited", event="always", times=[3, 10, 14], **calling)
     macro, calling = (
@@ -237,6 +238,14 @@ def test_learned_scores_count_as_known(con):
         [mean["estimate"], mean["std_error"], "fixed"]
     )
     assert one(fitted, "quantiles", quantiles=0.2)["se_method"] == "fixed"
+    assert row["status"] == "imbalanced" and "learned_curve" in row["reasons"]
+
+
+def test_weights_for_missing_outcomes_cannot_drop_known_events(con):
+    frame = churn(400)
+    fitted = fit(con, frame.assign(y=frame.y.mask(frame.days < 5)), missing_outcome="weight")
+    with pytest.raises(duckipw.InputError, match="have a duration and an event"):
+        fitted.rows("survival", **TIMED)
 
 
 def test_reports_and_published_files_have_the_curves_but_not_single_events(con, tmp_path):
