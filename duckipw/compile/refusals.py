@@ -35,7 +35,8 @@ def refusals_of(model: Model, plans: Mapping[str, Plan]) -> list[tuple[str, str]
 
 
 def _unplanned(model: Model, plans: Mapping[str, Plan]) -> str:
-    offered = ", ".join(f"ipw_{name}" for name, macro in MACROS.items() if macro.kind in plans)
+    own = (None, "main", *map(str.lower, model.estimands))
+    offered = ", ".join(f"ipw_{name}" for name, m in MACROS.items() if m.kind in plans and m.estimand in own)
     design = "a fit with in_trial" if model.request.in_trial else f"this fit's design, {model.request.design!r}"
     return f"This macro has no meaning for {design}. Its macros are {offered}."
 

@@ -55,8 +55,8 @@ class Findings:
         self.given = given if self.leading else given | {"estimand": self.estimand}
         _choice(given, "across_groups")
         self.cell_names = cell_names(request["by"], given)
-        whole = {name: value for name, value in self.given.items() if not name.startswith("segment")}
-        self.pooled = whole | ({"across_groups": True} if request["by"] else {})
+        unsplit = dict.fromkeys(("segment", "segment_bins", "segment_cuts") if given.get("segment") else ())
+        self.pooled = self.given | unsplit | ({"across_groups": True} if request["by"] else {})
         self.cell_title = label(" · ".join(map(self.label, self.cell_names)))
         self.disclosed = Disclosed(fit)
         self.consulted = [self.disclosed]

@@ -206,7 +206,9 @@ def test_what_is_no_rollout_is_refused(change, arguments, message):
         rollout(None, con, **arguments)
 
 
-@pytest.mark.parametrize(("macro", "message"), [("ate", "Ask for the ATT"), ("weights", "no meaning")])
+@pytest.mark.parametrize(
+    ("macro", "message"), [("ate", "Ask for the ATT"), ("weights", "no meaning.* are ipw_att, ipw_effects, ")]
+)
 def test_what_has_no_meaning_is_refused(fitted, macro, message):
     with pytest.raises(duckipw.InputError, match=message):
         fitted.rows(macro)

@@ -57,6 +57,8 @@ def test_a_report_takes_several_segments_and_bins(fitted):
     assert findings.cell_title == "flag · x"
     assert len({row["cell"] for row in findings.breakdown("att")}) == len(findings.placebos[1]) == 4
     assert [row["estimate"] for row in findings.effects()] == pytest.approx([one(fitted)["estimate"]])
+    with pytest.raises(InputError, match="Bins need a numeric segment"):
+        Findings(fitted, {"segment_bins": 2}).effects()
 
 
 def test_the_headline_covers_every_outcome_and_the_verdict_is_the_worst(fitted, page):
