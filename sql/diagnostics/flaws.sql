@@ -1,9 +1,8 @@
 -- Whether the flaws that the fit found in the table do harm, cell by cell. A model that a placeholder or a code has
 -- misled balances what it reads, so balance is tested here on what it should have read.
--- Reads weighted and figures. Gives flawed: the figures, with flaw_reasons, flaw_status and flaw_message.
-{% from "parts.sql" import by_contrast, same, tally %}
+-- Reads weighted and figures. Gives far_j and code_j for each flawed term j, and from them flaw_verdicts.sql's step.
+{% from "parts.sql" import by_contrast, tally %}
 {% set cell = "sample_id, population, cell_group, segment" %}
-{% set keys = ["sample_id", "population", "cell_group", "contrast"] %}
 {% set analysed = "(SELECT * FROM " ~ judged_rows ~ " WHERE scored AND outcome_id = sample_id)" %}
 
 -- The gap between the arms' means of the other values, against its sampling noise.
@@ -53,49 +52,6 @@ GROUP BY ALL
 {% endfilter %}
 {% endfor %}
 
-{% macro sentences(name) %}nullif(concat_ws(' ', {{ caller() | trim }} NULL), '') AS {{ name }}{% endmacro %}
-
-{% macro far_sentence(code, flaw, value) %}{% set n = "far_" ~ flaw.term ~ ".n_far" -%}
-{{ sentence(code, covariate=flaw.covariate, value=value, replacement=flaw.replacement, rows=n ~ ", CASE " ~ n ~ " WHEN 1 THEN ' row' ELSE ' rows' END") }}
-{%- endmacro %}
-
--- In a report or a published file, a message that has a rare value after = is withheld.
-{% filter step("flaw_texts") %}
-SELECT figures.*, 0{% for flaw in far_values %} + coalesce(far_{{ flaw.term }}.n_far, 0){% endfor %} AS n_far,
-    {%+ call sentences("far_text") %}{% for flaw in far_values %}
-        CASE WHEN far_{{ flaw.term }}.n_far > 0 AND far_{{ flaw.term }}.is_uneven
-            THEN {{ far_sentence("far_value", flaw, ("'= ', " if flaw.is_rare else "'is ', ") ~ flaw.shown) }} END,
-    {% endfor %}{% endcall %},
-    {%+ call sentences("code_text") %}{% for flaw in numeric_codes %}
-        CASE WHEN code_{{ flaw.term }}.is_uneven THEN {{ sentence("code_as_number", covariate=flaw.covariate) }} END,
-    {% endfor %}{% endcall %},
-    {%+ call sentences("repeat_text") %}{% for flaw in repeated_rows %}
-        CASE WHEN (SELECT pooled FROM arguments) OR figures.cell_group IN ({{ flaw.groups | join(", ") }})
-            THEN {{ sentence("repeated_identifier", column=flaw.covariate) }} END,
-    {% endfor %}{% endcall %},
-    {{ sentence("recorded_after", covariate=recorded_after) if recorded_after else "CAST(NULL AS VARCHAR)" }} AS later_text,
-    {%+ call sentences("doubt_text") %}
-    {% for flaw in far_values %}
-        CASE WHEN far_{{ flaw.term }}.n_far > 0 AND far_{{ flaw.term }}.is_uneven IS NOT TRUE
-            THEN {{ far_sentence("harmless_far_value", flaw, "'extreme'" if flaw.is_rare else flaw.shown) }} END,
-    {% endfor %}
-    {% for flaw in numeric_codes %}
-        CASE WHEN NOT code_{{ flaw.term }}.is_uneven THEN {{ sentence("harmless_code", covariate=flaw.covariate) }} END,
-    {% endfor %}
-        {{ sentence("named_later", covariate=named_later) ~ "," if named_later }}
-    {% endcall %}
-
-FROM figures
-{% for name, found in [["far_", far_values], ["code_", numeric_codes]] %}{% for flaw in found %}
-LEFT JOIN {{ name }}{{ flaw.term }} ON {{ same(name ~ flaw.term, "figures", keys) }}
-{% endfor %}{% endfor %}
-{% endfilter %}
-
-{% filter step("flawed") %}
-SELECT *, {{ judgement("flaw", fitted, "flaw_") }}
-FROM (
-    SELECT *, far_text IS NOT NULL AS far_values, code_text IS NOT NULL AS numeric_code, later_text IS NOT NULL AS later_covariate,
-        repeat_text IS NOT NULL AS repeated_rows, doubt_text IS NOT NULL AS doubtful_covariate
-    FROM flaw_texts
-)
-{% endfilter %}
+{% with source = "figures", keys = ["sample_id", "population", "cell_group", "contrast"] %}
+{% include "diagnostics/flaw_verdicts.sql" %}
+{% endwith %}

@@ -1,10 +1,9 @@
 -- Whether each contrast can be trusted, whatever the outcome. Each condition is named by its reason code, and
 -- duckipw/status/messages.toml has that code's status and sentence.
 -- Reads figures. Gives verdicts: the figures, with prior_reasons, prior_status and prior_message.
-{% set fitted = ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"] %}
-{% if has_flaws %}{% include "diagnostics/flaws.sql" %}{% endif %}
-
 {% from "parts.sql" import served_by_auto %}
+{% from "diagnostics/parts.sql" import of_the_fit, of_the_flaws %}
+{% if has_flaws %}{% include "diagnostics/flaws.sql" %}{% endif %}
 
 {% filter step("weight_reasons") %}
 SELECT *,
@@ -55,7 +54,7 @@ FROM {{ "flawed" if has_flaws else "figures" }}
 
 {% set perhaps_after = sentence("perhaps_after", covariate="blank_covariate") %}
 {% filter step("arm_verdicts" if transported else "verdicts") %}
-SELECT *, {{ judgement("weights", ["flaw_reasons", "flaw_status", "flaw_message"] if has_flaws else fitted, "prior_",
+SELECT *, {{ judgement("weights", of_the_flaws if has_flaws else of_the_fit, "prior_",
     rows="CASE WHEN n_without_overlap > 0 THEN format('{} rows ({:.2f}% of the target population)', n_without_overlap, 100 * share_without_overlap) ELSE 'The rows' END",
     cause="coalesce(absent_level, " ~ ("CASE WHEN n_without_overlap <= n_far THEN 'their scores are extreme' END, " if far_values else "") ~ "'the arms are separated, most of all by ' || most_different, 'their scores are extreme')",
     flaws="CASE WHEN many_lack_overlap THEN nullif(flaw_message, '') || ' ' END" if has_flaws else "NULL",

@@ -1,12 +1,7 @@
 -- ipw_diagnostics: the figures behind the verdict, and the AUC. A check without a threshold informs, and is always ok.
 -- Reads verdicts and units. Gives checks.
 {% from "parts.sql" import pairwise, same %}
-{% macro check(metric, value, threshold="NULL", fails="false", reason=none) -%}
-{metric: '{{ metric }}', value: CAST({{ value }} AS DOUBLE), threshold: CAST({{ threshold }} AS DOUBLE),
-            status: coalesce(failure_status, CASE WHEN {{ fails }} THEN '{{ status_of(reason) if reason else "ok" }}' ELSE 'ok' END)}
-{%- endmacro %}
-{% macro at_least(metric, value, threshold, reason) %}{{ check(metric, value, threshold, value ~ " < " ~ threshold, reason) }}{% endmacro %}
-{% macro at_most(metric, value, threshold, reason) %}{{ check(metric, value, threshold, value ~ " > " ~ threshold, reason) }}{% endmacro %}
+{% from "diagnostics/parts.sql" import at_least, at_most, check, flaw_checks %}
 
 {% set ranked = ["cell_group", "contrast"] + (["population"] if transported else []) %}
 {% filter step("by_score") %}
@@ -62,9 +57,7 @@ FROM (
         {% if unadjusted %}
         {{ at_least("n_covariates", 0, 1, "unadjusted") }},
         {% endif %}
-        {% for reason, applies in {"far_values": far_values, "numeric_code": numeric_codes, "later_covariate": recorded_after, "repeated_rows": repeated_rows} | items if applies %}
-        {{ at_most("has_" ~ reason, "CAST(" ~ reason ~ " AS INTEGER)", 0, reason) }},
-        {% endfor %}
+        {{ flaw_checks() }}
         {% for applies, metric, value in [[trimmed, "n_trimmed", "n_unscored"], [clipped, "n_clipped", "n_clipped"], [capped, "n_capped", "n_capped"]] if applies %}
         {{ check(metric ~ "_treated", value ~ "_treated") }},
         {{ check(metric ~ "_control", value ~ "_control") }},
