@@ -66,5 +66,8 @@ CASE {{ column }}
 )
 {%- endmacro %}
 
+-- A number as text, without a final .0.
+{% macro number(value) %}regexp_replace(CAST({{ value }} AS VARCHAR), '[.]0$', ''){% endmacro %}
+
 {# Whether method='auto' can estimate a row's estimand. #}
 {% macro served_by_auto() %}estimand IN ('ATE', 'ATU'{{ ", 'ATT'" if arms | length == 2 }}){% endmacro %}

@@ -1,6 +1,6 @@
 -- The figures by which each contrast's weights are judged: size, overlap and balance.
 -- Reads arm_sums, comparisons and contrast_names. Gives figures, for each sample, population, cell and contrast.
-{% from "parts.sql" import same %}
+{% from "parts.sql" import number, same %}
 {% set cell = "sample_id, population, cell_group, segment, contrast" %}
 
 {% filter step("arm_figures") %}
@@ -57,7 +57,6 @@ SELECT *, concat(covariate, ' = ' || level) AS term_name
 FROM comparisons
 {% endfilter %}
 
-{% macro number(value) %}regexp_replace(CAST({{ value }} AS VARCHAR), '[.]0$', ''){% endmacro %}
 {% set high_name = "' = ' || coalesce(level, " ~ number("centre + high / factor") ~ ")" %}
 {% set low_name = "coalesce(' = ' || other_level, ' <> ' || level, ' = ' || " ~ number("centre") ~ ")" %}
 {% set many_arms = arms | length > 2 and not censored %}

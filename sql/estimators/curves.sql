@@ -36,7 +36,7 @@ QUALIFY CASE WHEN n_missing > 0 THEN error({{ sentence("unusable_outcome_censore
 {% endif %}
 {% endfilter %}
 
--- The value reads its curve, or the planner may join a row to its time on every curve before it picks the right one.
+-- 0 x weight_sum fixes the order of the joins. Without it, the planner may match a row to its time on every curve.
 {% filter rows("on_curves") %}
 SELECT weighted.*, curve_id, stratum_id, estimate_arm, {{ value }} + 0 * weight_sum AS value
 FROM weighted JOIN curves ON arm = estimate_arm AND {{ same("weighted", "curves", ["outcome_id", "population", "cell_group"]) }}

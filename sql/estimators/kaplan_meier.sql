@@ -31,6 +31,7 @@ SELECT row_number() OVER (ORDER BY measure DESC, time ASC) AS point_id, *
 FROM times CROSS JOIN (VALUES ('survival'), ('rmst')) AS measures (measure)
 {% endfilter %}
 
+-- A cut is a time asked for. Each curve gets a row there, even if no row leaves then.
 {% filter rows("risk_sets") %}
 SELECT curve_id, time, is_cut, events, sum(leaving) OVER (PARTITION BY curve_id ORDER BY time DESC ROWS UNBOUNDED PRECEDING) AS at_risk
 FROM (
@@ -44,7 +45,7 @@ FROM (
 )
 {% endfilter %}
 
--- Once no row is left, the curve is 0 whatever the weights, and nothing has influence on it.
+-- jump is 1 / (r - d). Once no row is left, the curve is 0 whatever the weights, and nothing has influence on it.
 {% filter rows("survival_steps") %}
 SELECT curve_id, time, is_cut, jump, CAST(sum(is_cut) OVER so_far AS INTEGER) AS cuts_reached,
     product(1 - hazard) OVER so_far AS S, sum(hazard * jump) OVER so_far AS G, coalesce(lead(time) OVER so_far - time, 0) AS width,
@@ -57,6 +58,7 @@ FROM (
 WINDOW so_far AS ({{ so_far }})
 {% endfilter %}
 
+-- area is A, and G_area is B.
 {% filter sums("survival_curves") %}
 SELECT curve_id, time, is_cut, cuts_reached, jump, S, G,
     first_time + sum(S * width) OVER so_far - S * width AS area, sum(S * G * width) OVER so_far - S * G * width AS G_area

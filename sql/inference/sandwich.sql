@@ -1,11 +1,12 @@
 -- The variance of an M-estimator whose rows are independent (Stefanski and Boos 2002), in one scan.
 --
--- A row's whole influence is psi = phi + g' H^-1 s, where s is its estimating equation, H the Hessian, and g the
--- estimate's gradient in the coefficients. With c = sum(phi s), and the stored V = H^-1 sum(s s') H^-1,
+-- A row's whole influence is psi = phi + g' H^-1 s, where s is its estimating equation, H minus the derivative of sum(s), and
+-- g the estimate's gradient in the coefficients. With c = sum(phi s), and the stored V = H^-1 sum(s s') H^-1,
 --
 --     sum(psi^2) = sum(phi^2) + 2 g' H^-1 c + g' V g = sum(phi^2) + 2 g' t,   where t = H^-1 c + V g / 2
 --
 -- and two estimates' covariance is sum(phi_1 phi_0) + g_1' t_0 + g_0' t_1. Without blocks, the weights count as known.
+-- Below, known_weights has the first terms and estimated_weights the others. _1 is the treated arm, and _0 the control.
 -- Reads derivatives, or else influence; or influence_sums, where pieces.sql has summed them.
 -- Gives variances, as every kind of inference does, for each cell_id and contrast:
 --   variance_treated, variance_control, covariance
@@ -30,6 +31,7 @@ sum(phi) AS rounding, sum(phi * phi{{ per_copy }}) AS squares, sum({{ fourth("ph
 {{ term_sums("influence_sums", "derivatives", "cell_id, estimate_arm, group_id, slot, block", {"g": "slope", "c": "phi_s"}, moments) }}
 {% endif %}
 
+-- One row for each coefficient, which row_block and row_term name, with its entries of g and of t.
 {% filter step("coefficient_sums") %}
 SELECT cell_id, {{ constant("contrast", arms[1:]) or "contrast, " }}{{ of(1, "g_row") }} AS g_1, {{ of(1, "t") }} AS t_1,
     {{ of(0, "g_row") }} AS g_0, {{ of(0, "t") }} AS t_0

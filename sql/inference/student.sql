@@ -11,7 +11,11 @@ normal_z AS z
 {%- endif %}
 {%- endmacro %}
 
--- The normal deviate with the same tail as t.
-{% macro as_normal(t) -%}
-{{ "sqrt(freedom * ln(1 + " ~ t ~ " * " ~ t ~ " / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)" if clustered or auto else t }}
+-- The normal deviate with the same tail as t; and that, or t itself where the intervals are normal.
+{% macro wallace(t) %}sqrt(freedom * ln(1 + {{ t }} * {{ t }} / freedom)) * (8 * freedom + 1) / (8 * freedom + 3){% endmacro %}
+{% macro as_normal(t) %}{{ wallace(t) if clustered or auto else t }}{% endmacro %}
+
+-- The columns t, x and `name`: the two-sided p-value of an estimate that is `distance` standard errors from zero.
+{% macro p_value(distance, if_shown, name="p_value") -%}
+least({{ distance }}, 40) * {{ if_shown }} AS t, {{ as_normal("t") }} AS x, 2 * {{ normal_tail("x") }} AS {{ name }}
 {%- endmacro %}

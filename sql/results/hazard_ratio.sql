@@ -1,4 +1,5 @@
--- ipw_hazard_ratio. Reads compared. Gives hazard_ratios.
+-- ipw_hazard_ratio. The effect is the beta of estimators/cox.sql, so the interval is symmetric in the logarithm.
+-- Reads compared. Gives hazard_ratios.
 {% from "results/parts.sql" import judged, least_effective %}
 
 {% filter step("hazard_reasons") %}

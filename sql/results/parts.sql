@@ -1,5 +1,5 @@
 -- What the results along a curve share. Each reads the columns of inference/compared.sql.
-{% from "inference/student.sql" import as_normal %}
+{% from "inference/student.sql" import p_value %}
 
 -- Gives the step `name`: the step `source`, which has a column for each of this stage's reasons, with reasons, status
 -- and message; and if_estimated and if_bounded, which are 1 where the estimate and its interval may be shown.
@@ -7,7 +7,7 @@
 {% filter step(name) %}
 SELECT *, CASE WHEN status NOT IN {{ NO_ESTIMATE }} THEN 1 END AS if_estimated,
     CASE WHEN NOT (curve_replicates_failed OR {{ unbounded }}) THEN if_estimated END AS if_bounded,
-    least(distance, 40) * if_bounded AS t, {{ as_normal("t") }} AS x, 2 * {{ normal_tail("x") }} AS p_value
+    {{ p_value("distance", "if_bounded") }}
 FROM (SELECT *, {{ judgement(stage, ["curve_reasons", "curve_status", "curve_message"], "") }} FROM {{ source }})
 {% endfilter %}
 {% endmacro %}

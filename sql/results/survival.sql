@@ -1,4 +1,5 @@
--- ipw_survival. Reads compared. Gives survival.
+-- ipw_survival: the difference between the arms of estimators/kaplan_meier.sql, with a pointwise interval.
+-- Reads compared, whose _within sums are of the rows that left by the time, and _beyond of the others. Gives survival.
 {% from "results/parts.sql" import judged, least_effective %}
 
 {% filter step("survival_reasons") %}

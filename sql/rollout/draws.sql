@@ -3,6 +3,7 @@
 -- Reads strata, shares, variances and cells. Gives, for each outcome, user's group and segment:
 --   bands      band_z, the multiplier that covers all the rows shown at once (Montiel Olea and Plagborg-Moller 2019)
 --   pretests   pretrend_p_value, for there being no effect before the treatment
+{% from "inference/student.sql" import wallace %}
 {% set family = "outcome_id, whole, segment" %}
 {% macro uniform(k) %}((hash(hash(stratum, draw, seed, {{ k }})) >> 11) + 0.5e0) / 9007199254740992e0{% endmacro %}
 
@@ -39,7 +40,7 @@ GROUP BY {{ family }}
 SELECT {{ family }}, (1e0 + count_if(by_chance >= observed)) / (1 + count(*)) AS pretrend_p_value
 FROM (
     SELECT {{ family }}, draw, max(abs(drawn) / error) AS by_chance,
-        max(sqrt(freedom * ln(1 + pow(effect / error, 2) / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)) AS observed
+        max({{ wallace("(effect / error)") }}) AS observed
     FROM (
         SELECT {{ family }}, draw, sum(effect) AS effect, sum(t * error) AS drawn, least(min(freedom), 1e6) AS freedom,
             -- Rounding is no trend.

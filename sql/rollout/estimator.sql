@@ -1,7 +1,11 @@
 -- Callaway and Sant'Anna (2021). In each cell, the cohort's mean without the treatment is its mean baseline, plus its
 -- mean predicted change, plus the controls' weighted mean residual (Sant'Anna and Zhao 2020). Without an outcome model
 -- the prediction is 0 (Abadie 2005). A row of the result averages its cells by the size of their cohorts.
--- Reads weighted and cells. Gives estimates, as estimators/hajek.sql describes them; shares, with each cell's figures;
+--
+--     ATT(g, t) = the cohort's mean of (change - prediction) - the controls' weighted mean of (change - prediction)
+--
+-- Reads weighted, in which y is the change, and cells.
+-- Gives estimates, as estimators/hajek.sql describes them; shares, with each cell's share of its row and the row's effect;
 -- and for each block of coefficients the gradients of the mean without the treatment, as inference/directions.sql reads them.
 {% from "parts.sql" import each %}
 {% from "inference/term_sums.sql" import term_sums %}

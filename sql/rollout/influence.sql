@@ -1,4 +1,5 @@
--- A unit's influence on the two means of each row of the result, through each cell that it is in.
+-- A unit's influence on the two means of each row of the result, through each cell that it is in (Callaway and
+-- Sant'Anna 2021, theorem 2 and corollary 2). d_s_j is the direction H^-1 g, for the block in slot s and term j.
 -- Reads predicted, shares and directions. Gives cell_influence, with the columns of inference/unit_influence.sql.
 {% set slots = range(blocks | length) | list %}
 

@@ -1,7 +1,7 @@
 -- Cuts the last segment column into bins, at the given points or at its quantiles. A bin includes its upper end.
 -- Reads unbinned and binning. Gives asked, in which that part of the segment is a bin's place and label.
 {% from "rows/quantiles.sql" import distribution %}
-{% macro number(value) %}regexp_replace(CAST({{ value }} + 0 AS VARCHAR), '[.]0$', ''){% endmacro %}
+{% from "parts.sql" import number %}
 
 {% filter rows("measured") %}
 SELECT *, CASE WHEN typeof(_ipw_asked_segment.s0) SIMILAR TO '.*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*'
@@ -32,8 +32,8 @@ FROM (
 SELECT measured.* REPLACE (struct_update(_ipw_asked_segment, s0 := _ipw_bin) AS _ipw_asked_segment)
 FROM measured LEFT JOIN (
     SELECT low AS _ipw_low, high AS _ipw_high, {'place': place, 'label': coalesce(nullif(concat_ws(' ',
-        CASE WHEN isfinite(low) THEN 'over ' || {{ number("low") }} END,
-        CASE WHEN isfinite(high) THEN 'up to ' || {{ number("high") }} END), ''), 'all')} AS _ipw_bin
+        CASE WHEN isfinite(low) THEN 'over ' || {{ number("low + 0") }} END,
+        CASE WHEN isfinite(high) THEN 'up to ' || {{ number("high + 0") }} END), ''), 'all')} AS _ipw_bin
     FROM segment_bins
 ) ON greatest(_ipw_measure, -1e308) > _ipw_low AND _ipw_measure <= _ipw_high
 {% endfilter %}
