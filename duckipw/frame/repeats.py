@@ -39,19 +39,19 @@ class Repeats:
 
 
 def find_repeats(engine: Engine, roles: Roles, rows: int) -> Repeats | None:
-    """A clean table costs a look at its first rows, and a scan of each column that is unique in them."""
+    """A clean table costs a look at its first rows, and a scan of two columns for each that is unique in them."""
     optional = [column for column in (roles.sample_weight, roles.score) if column]
     fitted = [roles.treatment, *roles.outcomes, *roles.covariates, *optional]
     most = MAX_COPIES if roles.outcomes else MAX_COPIES_WITHOUT_OUTCOME
-    step = max(rows // SAMPLED_ROWS, 1)
+    step, telling = max(rows // SAMPLED_ROWS, 1), (*roles.outcomes, *roles.covariates, roles.treatment)[:1]
 
     def is_join(found: Repeats) -> bool:
         is_common = found.repeated >= MIN_REPEATED and found.rows - found.units >= MIN_EXTRA_SHARE * found.rows
         return is_common and found.copies <= most and found.disagreeing <= MAX_DISAGREEING_SHARE * found.repeated
 
     for column in _candidates(engine, roles, fitted):
-        # From the cheapest look to the exact one.
-        for compared, every in dict.fromkeys([((), step), (tuple(fitted), step), (tuple(fitted), 1)]):
+        # From the cheapest look to the exact one. One column usually shows that the rows differ.
+        for compared, every in dict.fromkeys([(telling, step), (tuple(fitted), step), (tuple(fitted), 1)]):
             if not is_join(found := _count(engine, column, roles.by, compared, every)):
                 break
         else:
@@ -97,7 +97,7 @@ def _candidates(engine: Engine, roles: Roles, fitted: Sequence[Column]) -> list[
 
 def _count(engine: Engine, column: Column, by: Sequence[Column], compared: Sequence[Column], every: int) -> Repeats:
     """Of one identifier in `every`, with all of its rows."""
-    row = _hash(compared) if compared else "0"
+    row = _hash(compared)
     drawn = f" AND {_hash([column])} % {every} = 0" * (every > 1)
     (counts,) = engine.rows(
         f"""SELECT sum(n), count(*), count_if(n > 1), count_if(differs) FROM (
