@@ -31,7 +31,7 @@ def fit(
     sample_weight: str | None = None,
     frequency: str | None = None,
     by: Names = None,
-    method: Any = "logit",
+    method: Any = None,
     estimand: str | None = None,
     score: str | None = None,
     trim: tuple[float, float] | None = None,
@@ -73,9 +73,9 @@ def fit(
         sample_weight: probability weights.
         frequency: a column of counts: a row stands for that many identical rows.
         by: fit one model for each value of these columns.
-        method: 'logit', 'auto', 'probit', 'entropy', 'cbps', 'ipt', 'boosting' or a scikit-learn classifier. 'auto'
-            finds curves, products and targeting rules itself; it needs `outcome`, and serves one estimand. A dose
-            takes 'entropy', which is then the default, or 'normal'.
+        method: 'logit' (the default), 'auto', 'probit', 'entropy', 'cbps', 'ipt', 'boosting' or a scikit-learn
+            classifier. 'auto' finds curves, products and targeting rules itself; it needs `outcome`, and serves one
+            estimand. A dose takes 'entropy', which is then the default, or 'normal'.
         estimand: what a balancing method balances for; otherwise the macros' default.
         score: a column of scores to use instead of fitting.
         trim: leave out rows with scores outside (low, high), and refit.

@@ -51,6 +51,8 @@ def _setting(name: str, value: str) -> str:
     """From one value, a list, or alternatives such as 'ATT' or 'ATE'."""
     if name in SWITCHES and value == "true":
         return flag(name)
+    if value == "False":
+        return flag(f"no_{name}")
     if value.startswith("["):
         value = "'" + ",".join(re.findall(r"[^][', ]+", value)) + "'"
     return f"{flag(name)} " + re.sub(r"'([^']*)'", lambda quoted: shlex.quote(quoted[1]), value)

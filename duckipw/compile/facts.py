@@ -14,6 +14,7 @@ from duckipw.spec.dialect import Dialect
 from duckipw.spec.model import Model, level_term_sql
 from duckipw.spec.nuisance import OutcomeModel
 from duckipw.spec.scoring import with_scores
+from duckipw.status import REASONS
 
 DENSE_LEVELS = 6  # up to here, a category's levels are summed as 0/1 columns, which saves a scan
 CERTAIN_COUNT = 12  # Poisson(1) passes this once in 10^10 draws
@@ -56,6 +57,8 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         "auto": request.auto,
         "learned": request.learned and not request.auto,
         "offers_auto": dialect.writes_rows and not (request.censored or request.score or request.frequency),
+        "changes_for_auto": literal(_changes_for_auto(model)),
+        "supplied": bool(request.score) and not request.in_trial,
         "curves": model.curves,
         "first_curve": model.design.dense,
         "censored": request.censored,
@@ -71,6 +74,16 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         "poisson_cuts": [int(share * 2**32) for share in poisson],
     }
     return study_of(request.design).facts(model, usual | transport.facts(model))
+
+
+def _changes_for_auto(model: Model) -> str:
+    """What else a refit by method='auto' needs, so that following the advice meets no refusal."""
+    request = model.request
+    refused = [name for name in ("outcome_model", "cap", "clip") if getattr(request, name) is not None]
+    refused += ["write_scores=False"] * (request.write_scores is False)
+    needed = ["auto_outcome"] * (not request.outcome) + ["auto_copy"] * bool(model.scores)
+    changes = [REASONS[code].message for code in needed]
+    return "".join(changes + [REASONS["auto_without"].explained(argument=name) for name in refused])
 
 
 def _terms(model: Model, dialect: Dialect) -> dict[str, Any]:

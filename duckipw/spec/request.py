@@ -123,7 +123,9 @@ def make_request(**given: Any) -> Request:
         if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
             raise InputError(f"{argument} must be one name, as text; got {value!r}.")
     given["design"] = one_of("design", given.get("design", "point"), designs.NAMES)
-    given["method"] = _model("method", given.get("method", "logit"), [*PARAMETRIC, "auto", "boosting"], "predict_proba")
+    if given.get("method") is None:
+        given["method"] = "entropy" if given["design"] == "dose" else Request.method
+    given["method"] = _model("method", given["method"], [*PARAMETRIC, "auto", "boosting"], "predict_proba")
     if given.get("outcome_model") is not None:
         choices = [*OUTCOME_MODELS, "boosting", *["auto"] * (given["method"] == "auto")]
         given["outcome_model"] = _model("outcome_model", given["outcome_model"], choices, "predict")
@@ -146,8 +148,7 @@ def make_request(**given: Any) -> Request:
         _check_trial(request)
         request = replace(request, estimand="ATE")
     if request.design == "dose":
-        method = "entropy" if request.method == Request.method else request.method
-        request = replace(request, method=method, estimand=request.estimand or "ATE")
+        request = replace(request, estimand=request.estimand or "ATE")
         designs.study_of("dose").check(request)  # first, since the remedies below are for arms
     if request.design == "rollout" and request.balancing:  # it has no other
         request = replace(request, estimand=request.estimand or "ATT")

@@ -32,7 +32,8 @@ FROM contrasts LEFT JOIN biases ON bias_outcome = lower(outcome) AND bias_popula
 {% endfilter %}
 
 {% filter step("judged") %}
-SELECT *, {{ judgement("effect", ["prior_reasons", "prior_status", "prior_message"], "", shape="CASE WHEN zero_share > 0.5 THEN 'sparse' WHEN zero_share <= 0.5 THEN 'heavy-tailed' ELSE 'skewed' END", units="'clusters'" if clustered else "'rows'") }},
+SELECT *, {{ judgement("effect", ["prior_reasons", "prior_status", "prior_message"], "", shape="CASE WHEN zero_share > 0.5 THEN 'sparse' WHEN zero_share <= 0.5 THEN 'heavy-tailed' ELSE 'skewed' END",
+    or_narrow="CASE WHEN NOT advice AND prior_status <> 'weak_overlap' THEN " ~ sentence("add_or_narrow") ~ " END", units="'clusters'" if clustered else "'rows'") }},
     CASE WHEN prior_status NOT IN {{ NO_ESTIMATE }} AND NOT (no_mean OR no_ratio OR overflow) THEN 1 END AS if_estimated,
     CASE WHEN NOT many_failed_replicates THEN if_estimated END AS if_bounded
 FROM effect_reasons

@@ -46,8 +46,9 @@ SELECT *,
     {% if auto %}
     CASE WHEN segmented THEN {{ sentence("use_by") }} END AS remedy
     {% else %}
-    CASE {{ "WHEN numeric_code OR later_covariate THEN NULL " if has_flaws }}WHEN {{ offers_auto | lower }} AND {{ served_by_auto() }} THEN {{ sentence("use_auto", segments=segments) }}
-        ELSE {{ sentence("add_terms", segments=segments) }} END AS remedy
+    CASE {{ "WHEN numeric_code OR later_covariate THEN NULL " if has_flaws }}WHEN {{ offers_auto | lower }} AND {{ served_by_auto() }} THEN {{ sentence("use_auto", segments=segments,
+        for_estimand="CASE WHEN estimand <> 'ATT' THEN " ~ sentence("auto_estimand") ~ " END", other_changes=changes_for_auto) }}
+        ELSE {{ sentence("fit_scores" if supplied else "add_terms", segments=segments) }} END AS remedy
     {% endif %}
 FROM {{ "flawed" if has_flaws else "figures" }}
 {% endfilter %}
@@ -63,6 +64,7 @@ SELECT *, {{ judgement("weights", of_the_flaws if has_flaws else of_the_fit, "pr
     after=perhaps_after,
     or_trends="', or if the arms would have changed alike without it'" if has_baseline else "''",
     or_auto="CASE WHEN " ~ (offers_auto and not auto) | lower ~ " AND n_in_level BETWEEN 1 AND " ~ (MIN_ONE_ARMED_ROWS - 1) ~ " THEN " ~ sentence("pool_by_auto") ~ " END",
+    or_narrow="CASE WHEN NOT (some_without_counterparts OR thin_tail) THEN " ~ sentence("add_or_narrow") ~ " END",
     terms="concat(most_uneven, ' and ' || nullif(n_uneven - 1, 0) || ' more')",
     fewest_clusters="least(n_clusters_treated, n_clusters_control)",
     effective_size="least(ess_treated, ess_control)",

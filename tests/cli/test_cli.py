@@ -196,7 +196,7 @@ def test_a_table_shows_the_estimate_the_status_and_its_remedy(cli):
     skewed = FRAME.assign(z=(FRAME.x.abs() + FRAME.id % 5 / 3 > 1.5).astype(int))
     shown = " ".join(cli("analyze", saved(skewed), *MODEL).out.split())
     assert f"ATT {independent_att(skewed):#.4g} " in shown
-    assert "imbalanced" in shown and "spline(x)" in shown
+    assert "imbalanced" in shown and "Refit with --method auto" in shown
 
 
 def test_analyze_takes_segments_and_a_control_in_any_spelling(cli):

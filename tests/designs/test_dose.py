@@ -290,3 +290,8 @@ def test_a_job_the_command_line_the_report_and_publish(tmp_path, capsys):
         published = out.sql("SELECT mean FROM latest_dose_response ORDER BY group_label, dose").fetchnumpy()["mean"]
         assert published.tolist() == pytest.approx(printed)
         assert out.sql("SELECT DISTINCT covariate FROM correlations ORDER BY 1").fetchall() == [("region",), ("x",)]
+
+
+def test_a_method_for_arms_is_refused_and_not_replaced(con):
+    with pytest.raises(InputError, match="got 'logit'"):
+        fit(con, discounts(100), method="logit")

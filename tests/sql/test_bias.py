@@ -187,7 +187,7 @@ def test_a_cut_in_a_score_past_which_all_are_treated_is_found(con):
 def test_a_fit_in_place_is_checked_alike(con):
     stored = one(fit(con, flags(), covariates=XU))
     computed = one(fit(con, flags(), "plain", covariates=XU, write_scores=False))
-    assert computed["bias"] == pytest.approx(stored["bias"]) and computed["message"] == stored["message"]
+    assert computed["bias"] == pytest.approx(stored["bias"]) and computed["message"].startswith(stored["message"])
 
 
 @pytest.mark.parametrize("options", [{}, {"outcome_model": "linear"}, {"method": "auto"}], ids=str)
@@ -198,3 +198,12 @@ def test_with_a_baseline_it_is_the_change_that_is_checked(con, options):
     assert unbiased["status"] == "ok" and abs(unbiased["bias"]) < unbiased["std_error"]
     biased = one(fit(con, covariates=XU, baseline="nothing", **options))
     assert biased["estimate"] - biased["bias"] == pytest.approx(1, abs=0.12)
+
+
+def test_the_advice_is_one_remedy_with_all_that_it_needs(con):
+    row = one(fit(con, flags(), covariates=XU, write_scores=False, clip=(0.01, 0.99)), "ate")
+    assert row["message"].count("Refit") == 1
+    for step in ("method='auto'", "estimand='ATE'", "pass into", "Leave out clip", "Leave out write_scores=False"):
+        assert step in row["message"]
+    assert one(fit(con, covariates=XU, method="auto", estimand="ATE", into="copied"), "ate")["status"] == "ok"
+    assert one(fit(con, covariates=XU))["message"].endswith("models the outcome.")
