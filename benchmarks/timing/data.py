@@ -15,12 +15,26 @@ REGIONS = 10
 ROWS_PER_CUSTOMER = 5
 OTHER_TABLES_ROWS = 1_000
 
+# Four campaigns in a year, each sent to about a third of the customers.
+EVENTS = """
+CREATE TABLE orders AS
+SELECT (hash(i) % {units})::INTEGER AS id, TIMESTAMP '2024-01-01' + to_seconds(i * 31536000 // {events}) AS placed,
+    (hash(i + {events}) % 10000) / 100 AS amount
+FROM range({events}) AS r(i);
+CREATE TABLE sends AS
+SELECT id::INTEGER AS id, month AS mailing, make_timestamp(2024, month, 1, 9, 0, 0) AS sent_at
+FROM range({units}) AS u(id), range(5, 12, 2) AS m(month)
+WHERE hash(id * 12 + month) % 3 = 0"""
+
 
 def generate(data: Data, path: Path) -> None:
     with duckdb.connect(path if data.format == "duckdb" else ":memory:") as con:
         if data.tv:
             renamed = "* RENAME (cm_dummy AS arm, gamedummy AS revenue)"
             con.execute(f"CREATE TABLE {TABLE} AS SELECT {renamed} FROM read_csv(?, sample_size = -1)", [str(data.tv)])
+            return
+        if data.design == "events":
+            con.execute(EVENTS.format(events=data.rows, units=data.rows // 100))
             return
         # A sorted table is sorted on the way in, so that the file holds no dead blocks.
         staged = "TEMP TABLE staged" if data.ordered else f"TABLE {TABLE}"
@@ -50,8 +64,10 @@ def add_fits(data: Data, path: Path) -> None:
 def _chunk(data: Data, ids: np.ndarray) -> pa.Table:
     rng, n = np.random.default_rng(ids[0]), len(ids)
     columns, pull, baseline = {}, np.zeros(n), np.full(n, 20.0)
+    repeats = data.periods if data.design == "rollout" else 1
     for k, name in enumerate(data.numeric):
-        columns[name], standardised = _covariate(name.split("_")[0], rng, n)
+        drawn = _covariate(name.split("_")[0], rng, n // repeats)
+        columns[name], standardised = (values.repeat(repeats) for values in drawn)
         pull += standardised * np.cos(k) / np.sqrt(data.width)
         baseline += standardised * (1 + np.cos(k)) * 2 / np.sqrt(data.width)
     if data.levels:
@@ -69,6 +85,13 @@ def _chunk(data: Data, ids: np.ndarray) -> pa.Table:
         lasts, watched = rng.exponential(300 * np.exp(0.3 * arm - pull / 2)), rng.uniform(30, 730, n)
         columns["days"] = np.ceil(np.minimum(lasts, watched) / data.time_step) * data.time_step
         columns["churned"] = lasts <= watched
+    if data.periods > 1:
+        columns["unit"], columns["period"] = unit, period = ids // data.periods, ids % data.periods + 1
+    if data.design == "rollout":  # in periods 4, 6 and 8, or never
+        columns["start"] = start = arm[::repeats].repeat(repeats) * (4 + 2 * (unit % 3))
+        arm, baseline = (start > 0) & (period >= start), baseline + pull * period / 2
+    if data.design == "dose":
+        arm = 0.4 * pull + rng.standard_normal(n)
     for name in data.outcome_names:
         columns[name] = np.round(baseline + EFFECT * arm + 4 * rng.standard_normal(n), 2)
     return pa.table(
@@ -79,7 +102,7 @@ def _chunk(data: Data, ids: np.ndarray) -> pa.Table:
             "region": _labels("region", REGIONS).take(rng.integers(REGIONS, size=n)),
             "survey_weight": np.round(rng.uniform(0.5, 3, n), 2),
             "orders": rng.integers(1, 6, n, dtype=np.int32),
-            "arm": arm.astype(np.int32),
+            "arm": arm if data.design == "dose" else arm.astype(np.int32),
             **columns,
         }
     )

@@ -9,28 +9,31 @@ from typing import Any
 import duckdb
 
 import duckipw
-from timing.task import TABLE, Numbers, Task
+from timing import cohorts
+from timing.task import DOSES, TABLE, Numbers, Task
 
 Rows = list[dict[str, Any]]
 EFFECT = ("estimate", "std_error")
+LEARNED = ("auto", "boosting")
+PANEL = {"unit": "unit", "time": "period"}
 BALANCE = ("smd_before", "smd_after", "variance_ratio_after")
 
 
 def preload(options: dict[str, Any]) -> None:
     """What duckipw would import on first use."""
-    for module in ("api", "engines.duckdb.store", *["fitting.learners"] * (options.get("method") == "boosting")):
+    for module in ("api", "engines.duckdb.store", *["fitting.learners"] * (options.get("method") in LEARNED)):
         import_module(f"duckipw.{module}")
     if options.get("method") == "probit":
         import_module("scipy.special")
 
 
 def job(task: Task, **options: Any) -> Numbers:
-    into = None if task.source == TABLE else TABLE
+    into = None if task.source == TABLE or "write_scores" in options else TABLE
     estimand = "ate" if task.data.arms > 2 else "att"
     with duckdb.connect(task.database) as con:
         fit = duckipw.fit(con, task.source, into=into, **task.data.roles, **options)
         effect = fit.rows(estimand, estimator="aipw" if "outcome_model" in options else None)
-        return _columns(effect, *EFFECT) | _columns(fit.rows("balance", estimand=estimand), *BALANCE)
+        return _effect(effect) | _columns(fit.rows("balance", estimand=estimand), *BALANCE)
 
 
 def curves(task: Task, times: list[float]) -> Numbers:
@@ -50,8 +53,36 @@ def quantile_effects(task: Task, quantiles: list[float]) -> Numbers:
 def transport(task: Task) -> Numbers:
     with duckdb.connect(task.database) as con:
         fit = duckipw.fit(con, TABLE, in_trial="tested", **task.data.roles)
-        effect = _columns(fit.rows("ate"), *EFFECT)
-        return effect | {"difference": effect["estimate"]} | _columns(fit.rows("balance"), *BALANCE)
+        return _effect(fit.rows("ate")) | _columns(fit.rows("balance"), *BALANCE)
+
+
+def rollout(task: Task) -> Numbers:
+    with duckdb.connect(task.database) as con:
+        fit = duckipw.fit(con, TABLE, design="rollout", **PANEL, **task.data.roles)
+        return _effect([row for row in fit.rows("event_study") if row["event_time"] >= 0])
+
+
+def dose(task: Task) -> Numbers:
+    with duckdb.connect(task.database) as con:
+        rows = duckipw.fit(con, TABLE, design="dose", **task.data.roles).rows("dose_response", doses=DOSES)
+    return _columns(rows, "std_error") | {"estimate": [row["mean"] for row in rows], "middle": rows[3]["mean"]}
+
+
+def sequence(task: Task) -> Numbers:
+    """The effect of one more treated period."""
+    roles = task.data.roles | {"covariates": ["period", *task.data.covariates]}
+    with duckdb.connect(task.database) as con:
+        fit = duckipw.fit(con, TABLE, design="sequence", **PANEL, **roles)
+        return _effect(fit.rows("regimes", model="cumulative", regimes="0" * task.data.periods)[2:3])
+
+
+def cohort(task: Task) -> Numbers:
+    with task.clock.scaled(0):
+        build = duckipw.cohort  # imported on first use
+    tables = {"events": "orders", "exposures": "sends", "campaign": "mailing", "sent": "sent_at"}
+    return cohorts.built(
+        task, lambda con: build(con, TABLE, unit="id", time="placed", value="amount", horizon=28, **tables)
+    )
 
 
 def groups(task: Task) -> Numbers:
@@ -102,6 +133,18 @@ def sensitivity(task: Task, gamma: list[float]) -> Numbers:
     return _columns(_macro(task, "sensitivity", gamma=gamma), "bound_low", "bound_high", "gamma_to_vanish")
 
 
+def roi(task: Task, **arguments: Any) -> Numbers:
+    return _columns(_macro(task, "roi", **arguments), "roi", "roi_ci_low")
+
+
+def policy(task: Task, **arguments: Any) -> Numbers:
+    return _columns(_macro(task, "policy", **arguments), *EFFECT, "vs_everybody", "vs_everybody_std_error")
+
+
+def uplift(task: Task, **arguments: Any) -> Numbers:
+    return _columns(_macro(task, "uplift", **arguments), *EFFECT)
+
+
 def cli_job(task: Task) -> Numbers:
     _python("-m", "duckipw", "fit", task.database, TABLE, *_role_flags(task))
     effect, smds = _cli("effect", task.database, TABLE, "--estimand", "att"), _cli("balance", task.database, TABLE)
@@ -131,6 +174,11 @@ def _fetch(con: duckdb.DuckDBPyConnection, query: str) -> Rows:
 
 def _columns(rows: Rows, *names: str) -> Numbers:
     return {name: [row[name] for row in rows if row[name] is not None] for name in names}
+
+
+def _effect(rows: Rows) -> Numbers:
+    """A peer without a standard error gives its estimate as `difference`."""
+    return _columns(rows, *EFFECT) | {"difference": [row["estimate"] for row in rows]}
 
 
 def _role_flags(task: Task) -> list[str]:

@@ -27,6 +27,7 @@ def job(
     cluster: str | None = None,
     sample_weight: str | None = None,
     trim: tuple[float, float] | None = None,
+    write_scores: bool = True,
 ) -> Numbers:
     with duckdb.connect(task.database) as con:
         frame, x, z = _load(con, task, "revenue", cluster, sample_weight)
@@ -42,7 +43,7 @@ def job(
             _write(con, kept, ipw_score=model.score)
         elif method == "probit" or x.levels is not None:
             _write(con, frame.index, ipw_score=model.score)
-        else:
+        elif write_scores:
             _write_formula(con, task, beta)
     before, after = (z, 1 - z), arm_weights(z, model.odds, estimand)
     if share is not None:
@@ -255,6 +256,35 @@ def sensitivity(task: Task, gamma: list[float]) -> Numbers:
     return {"bound_low": low, "bound_high": high, "gamma_to_vanish": [vanishes] * len(gamma)}
 
 
+def roi(task: Task, cost: float, margin: float) -> Numbers:
+    found = att(task)
+    low = found["estimate"] - special.ndtri(0.975) * found["std_error"]
+    return {"roi": margin * found["estimate"] / cost - 1, "roi_ci_low": margin * low / cost - 1}
+
+
+def policy(task: Task, cost: float, margin: float, rule_sql: str) -> Numbers:
+    """Over treating nobody and everybody. duckipw also compares with today's policy."""
+    frame, model = _load_fitted(task, "revenue", f"{rule_sql} AS treats")
+    y, treats = frame["revenue"].to_numpy(), frame["treats"].to_numpy()
+    (gain, error), (forgone, its_error) = (_gain(model, y, rows, cost, margin).values() for rows in (treats, ~treats))
+    return {"estimate": gain, "std_error": error, "vs_everybody": -forgone, "vs_everybody_std_error": its_error}
+
+
+def uplift(task: Task, cost: float, margin: float, rank_sql: str) -> Numbers:
+    frame, model = _load_fitted(task, "revenue", f"{rank_sql} AS rank")
+    y, rank = frame["revenue"].to_numpy(), frame["rank"].to_numpy()
+    cutoffs = np.quantile(rank, np.arange(9, -1, -1) / 10, method="higher")
+    return _joined([_gain(model, y, rank >= cutoff, cost, margin) for cutoff in cutoffs])
+
+
+def _gain(model: Model, y: Array, treats: Array, cost: float, margin: float) -> Numbers:
+    """What treating these rows earns for each row of the table."""
+    treated, control = arm_weights(model.z, model.odds, "ATE")
+    ate, influence = effect_influence(model, (treated * treats, control * treats), y, estimand="ATE")
+    net, share = margin * ate - cost, treats.mean()
+    return effect(share * net, share * margin * influence + net * (treats - share) / len(y))
+
+
 def _frame(con: duckdb.DuckDBPyConnection, task: Task, *columns: str | None) -> pd.DataFrame:
     return con.sql(f"SELECT {', '.join(filter(None, columns))} FROM '{task.source}'").df()
 
@@ -284,6 +314,18 @@ def _load_fitted(task: Task, *columns: str | None) -> tuple[pd.DataFrame, Model]
         frame, x, z = _load(con, task, "ipw_score", *columns)
     score = frame["ipw_score"].to_numpy()
     return frame, Model(x, z, score / (1 - score), z - score, score * (1 - score))
+
+
+def _rows(task: Task, *columns: str) -> pd.DataFrame:
+    with duckdb.connect(task.database, read_only=True) as con:
+        return _frame(con, task, "arm", *columns, *task.data.covariates).astype(float)
+
+
+def _weighted(task: Task, *columns: str) -> tuple[pd.DataFrame, Model, tuple[Array, Array]]:
+    with duckdb.connect(task.database, read_only=True) as con:
+        frame, x, z = _load(con, task, *columns)
+    model = formulas.fit_logit(x, z)[1]
+    return frame, model, arm_weights(z, model.odds)
 
 
 def _write_formula(con: duckdb.DuckDBPyConnection, task: Task, beta: Array) -> None:

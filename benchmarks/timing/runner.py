@@ -4,6 +4,7 @@ import hashlib
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from timing.cases import Case, Imports, Side
+from timing.cases import Case, Side
 from timing.task import Clock, Data, Numbers, Task
 
 HERE = Path(__file__).resolve().parent
@@ -30,24 +31,30 @@ class Measurement:
     seconds: float
     numbers: Numbers
     gigabytes: float  # peak resident memory, of the process or the largest of its children
+    stopped: bool = False  # at the limit
 
 
 class Runner:
-    def __init__(self, cache: Path, scratch: Path) -> None:
-        self.cache, self.scratch = cache, scratch
+    def __init__(self, cache: Path, scratch: Path, limit: int, cpu: bool) -> None:
+        self.cache, self.scratch, self.limit, self.cpu = cache, scratch, limit, cpu
+
+    def prepare(self, case: Case) -> None:
+        for side in (case.ours, case.peer):
+            self._file(replace(side.data, fits=0))
 
     def compare(self, case: Case) -> tuple[Measurement, Measurement]:
-        ours, peer = self._measure(case.ours, case.imports), self._measure(case.peer, case.imports)
+        ours, peer = self._measure(case.ours, case.imports, 0), self._measure(case.peer, case.imports, self.limit)
         _check_agreement(ours.numbers, peer.numbers, case.tolerances)
         return ours, peer
 
-    def _measure(self, side: Side, imports: Imports) -> Measurement:
+    def _measure(self, side: Side, imports: bool, limit: int) -> Measurement:
         with TemporaryDirectory(dir=self.scratch) as folder:
             path = Path(folder) / f"own.{side.data.format}"
             shutil.copyfile(self._file(side.data), path)
-            os.sync()  # or the side's first commit would wait for the copy to reach the disk
-            (seconds, numbers), gigabytes = self._in_process("runner.timed", side, path, imports)
-        return Measurement(seconds, numbers, gigabytes)
+            with path.open("rb") as copy:
+                os.fsync(copy)  # or the side's first commit would wait for the copy to reach the disk
+            found, gigabytes = self._in_process("runner.timed", side, path, imports, limit, self.cpu)
+        return Measurement(*found, gigabytes) if found else Measurement(limit, {}, gigabytes, stopped=True)
 
     def _file(self, data: Data) -> Path:
         """Generated rows are kept between runs. Fits are not, since they depend on the code under test."""
@@ -63,15 +70,17 @@ class Runner:
         return path
 
     def _in_process(self, function: str, *arguments: Any) -> tuple[Any, float]:
-        """The function's result, and the gigabytes that its process took."""
+        """The function's result, or None if its alarm rang, and the gigabytes that its process took."""
         message = self.scratch / "message.pickle"
         message.write_bytes(pickle.dumps((function, arguments)))
         command = [sys.executable, "-c", SERVE, str(message)]
         with subprocess.Popen(command, cwd=self.scratch, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise CaseFailed(f"{function} ended with status {os.waitstatus_to_exitcode(status)}")
-        return pickle.loads(message.read_bytes()), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+        code = os.waitstatus_to_exitcode(status)
+        if code not in (0, -signal.SIGALRM):
+            raise CaseFailed(f"{function} ended with status {code}")
+        gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+        return None if code else pickle.loads(message.read_bytes()), gigabytes
 
 
 def serve(message: str) -> None:
@@ -79,12 +88,15 @@ def serve(message: str) -> None:
     Path(message).write_bytes(pickle.dumps(_find(function)(*arguments)))
 
 
-def timed(side: Side, path: Path, imports: Imports) -> tuple[float, Numbers]:
-    clock = Clock()
-    with clock.scaled(imports is Imports.BOTH):
+def timed(side: Side, path: Path, imports: bool, limit: int, cpu: bool) -> tuple[float, Numbers]:
+    clock = Clock(cpu)
+    with clock.scaled(imports):
         work = _find(side.function)
-        if imports is Imports.NEITHER and side.function.startswith("ours."):
+        if side.library:
+            import_module(side.library)
+        if not imports and side.function.startswith("ours."):
             _find("ours.preload")(side.options)
+    signal.alarm(limit)
     numbers = work(Task(side.data, path, clock), **side.options)
     return clock.seconds(), {name: _floats(values) for name, values in numbers.items()}
 

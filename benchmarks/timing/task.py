@@ -1,15 +1,17 @@
 """What one side of a case is given. Imports nothing heavy, which would count in every process's time and memory."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any, TypeVar
 
 TABLE = "campaign"
 KINDS = ("index", "spend", "visits", "flag")  # the covariates take these in turn
+DOSES = [-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5]
 TV_COVARIATES = (
     *("TVwatch_day", "age", "sex", "marry_dummy", "child_dummy", "inc", "pmoney"),
     *("area_kanto", "area_tokai", "area_keihanshin"),
@@ -33,6 +35,8 @@ class Data:
     ordered: bool = False  # stored by treatment, then by the first covariate
     time_step: float = 0  # with one, each row has a duration in such steps, and may be censored
     trial_share: float = 0  # about this share of the rows are in a randomised trial
+    design: str = "point"  # or dose, rollout, sequence, or events for a log of orders
+    periods: int = 1  # the rows of each unit
     format: str = "duckdb"
     fits: int = 0  # that the file holds before the clock starts
     tv: Path | None = None  # the TV-commercial data, in place of generated rows
@@ -54,30 +58,35 @@ class Data:
         return {"treatment": "arm", "covariates": self.covariates, "outcome": "revenue"}
 
 
+def _cpu_seconds() -> float:
+    return process_time() + os.times().children_user + os.times().children_system
+
+
 class Clock:
     """Runs from its creation."""
 
-    def __init__(self) -> None:
-        self.started, self.correction = perf_counter(), 0.0
+    def __init__(self, cpu: bool = False) -> None:
+        self.now = _cpu_seconds if cpu else perf_counter
+        self.started, self.correction = self.now(), 0.0
         self.settled: float | None = None
 
     def seconds(self) -> float:
-        return self.settled or perf_counter() - self.started + self.correction
+        return self.settled or self.now() - self.started + self.correction
 
     @contextmanager
     def scaled(self, factor: float) -> Iterator[None]:
         """Count the block's time this many times; 0 leaves it out."""
-        started = perf_counter()
+        started = self.now()
         yield
-        self.correction += (factor - 1) * (perf_counter() - started)
+        self.correction += (factor - 1) * (self.now() - started)
 
     def median_of(self, runs: int, work: Callable[[], Result]) -> Result:
         """For work too short to time once: after a warm-up, its median becomes the side's whole time."""
         result, times = work(), []
         for _ in range(runs):
-            started = perf_counter()
+            started = self.now()
             work()
-            times.append(perf_counter() - started)
+            times.append(self.now() - started)
         self.settled = median(times)
         return result
 
