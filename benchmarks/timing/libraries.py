@@ -43,10 +43,10 @@ def statsmodels(task: Task, write_scores: bool) -> Numbers:
 
 
 def doubleml(task: Task, method: str, estimand: str) -> Numbers:
-    """With its five folds, and LightGBM's defaults."""
+    """With its five folds, and LightGBM's defaults on as many threads as OpenMP allows."""
     dml, trees = _library(task, "doubleml"), _library(task, "lightgbm")
     data = dml.DoubleMLData(_rows(task, "revenue"), "revenue", "arm", task.data.covariates)
-    settings = {"verbose": -1, "n_jobs": -1, "force_col_wise": True}
+    settings = {"verbose": -1, "n_jobs": 0, "force_col_wise": True}
     model = dml.DoubleMLIRM(data, trees.LGBMRegressor(**settings), trees.LGBMClassifier(**settings), score="ATTE").fit()
     return {"estimate": model.coef, "std_error": model.se}
 

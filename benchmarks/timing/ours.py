@@ -1,6 +1,7 @@
 """duckipw's side of each case, through Python, SQL or the command line."""
 
 import json
+import logging
 import subprocess
 import sys
 from importlib import import_module
@@ -11,6 +12,8 @@ import duckdb
 import duckipw
 from timing import cohorts
 from timing.task import DOSES, TABLE, Numbers, Task
+
+logging.getLogger("duckipw").setLevel(logging.ERROR)
 
 Rows = list[dict[str, Any]]
 EFFECT = ("estimate", "std_error")
