@@ -53,12 +53,12 @@ def generate(data: Data, path: Path) -> None:
 
 def add_fits(data: Data, path: Path) -> None:
     with duckdb.connect(path) as con:
-        duckipw.fit(con, TABLE, **data.roles)
+        duckipw.fit(con, TABLE, write_scores=True, **data.roles)
         for k in range(1, data.fits):
             con.execute(
                 f"CREATE TABLE other_{k} AS SELECT * EXCLUDE (ipw_score) FROM {TABLE} LIMIT {OTHER_TABLES_ROWS}"
             )
-            duckipw.fit(con, f"other_{k}", **data.roles)
+            duckipw.fit(con, f"other_{k}", write_scores=True, **data.roles)
 
 
 def _chunk(data: Data, ids: np.ndarray) -> pa.Table:

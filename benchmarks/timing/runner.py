@@ -73,7 +73,7 @@ class Runner:
         """The function's result, or None if its alarm rang, and the gigabytes that its process took."""
         message = self.scratch / "message.pickle"
         message.write_bytes(pickle.dumps((function, arguments)))
-        command = [sys.executable, "-c", SERVE, str(message)]
+        command = [sys.executable, "-W", "ignore", "-c", SERVE, str(message)]
         with subprocess.Popen(command, cwd=self.scratch, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         code = os.waitstatus_to_exitcode(status)
