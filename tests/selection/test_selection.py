@@ -267,7 +267,9 @@ def test_right_heart_catheterisation(con):
 
 
 def test_the_simulation_keeps_the_confounders_and_beats_every_column():
-    simulate = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "selection.py"))["simulate"]
+    simulate = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "simulations" / "selection.py"))[
+        "simulate"
+    ]
     kept, results = simulate(sets=6, rows=2000)
     assert kept["confounder"] == 1 and kept["instrument"] < 0.2 and kept["noise"] < 0.1
     assert results["selected"]["rmse"] < results["every column"]["rmse"]

@@ -1,6 +1,7 @@
 """Does `ok` mean that the interval covers? Runs simulated studies through the default method and method='auto'.
 
-    python benchmarks/trust.py [--seed N] [--share X] [--only TEXT] [--designs FILE] [--remedies] [--acic FOLDER]
+    python benchmarks/simulations/trust.py [--seed N] [--share X] [--only TEXT] [--designs FILE] [--remedies]
+        [--acic FOLDER]
 
 A file of other designs has AUDIT, CORRECT and make, as designs.py and campaigns.py have.
 """
@@ -15,6 +16,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pandas as pd
+from driver import judged, table
 
 import duckipw
 
@@ -35,12 +37,6 @@ def effects(frame: pd.DataFrame, estimands: Iterable[str], splines: bool = False
         return [fit.query(estimand.lower(), outcome="y").order("study").df() for estimand in estimands]
 
 
-def judged(rows: pd.DataFrame, truth: float | np.ndarray, **labels: str) -> pd.DataFrame:
-    covers = (rows.ci_low <= truth) & (truth <= rows.ci_high)
-    figures = {"covers": covers, "ok": rows.status == "ok", "error": rows.estimate - truth}
-    return rows[["study", "reasons", "std_error", "bias"]].assign(**figures, **labels)
-
-
 def run(designs: dict[str, Any], name: str, arguments: argparse.Namespace) -> pd.DataFrame:
     studies = max(round(arguments.share * designs["AUDIT"][name][2]), 1)
     frame, *truths = designs["make"](name, seed=arguments.seed, studies=studies)
@@ -59,12 +55,6 @@ def run(designs: dict[str, Any], name: str, arguments: argparse.Namespace) -> pd
         for method, results in found.items()
         for estimand, truth, rows in zip(ESTIMANDS, truths, results, strict=False)
     )
-
-
-def table(header: list[str], rows: Iterable[list[Any]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print("|", " | ".join(f"{100 * cell:.0f}" if isinstance(cell, float) else str(cell) for cell in row), "|")
-    print()
 
 
 def report(results: pd.DataFrame, correct: list[str]) -> None:

@@ -1,23 +1,23 @@
 """Coverage of ipw_survival, ipw_hazard_ratio and ipw_quantiles, and whether the status objects to a wrong score.
 
-python benchmarks/curves.py [--studies N] [--seed N] [--only TEXT]
+python benchmarks/simulations/curves.py [--studies N] [--seed N] [--only TEXT]
 
 Each study is one group of a fit. The truth is that of all the studies' treated rows, under both arms.
 """
 
-import argparse
 from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
+from driver import judged, main
 from scipy.special import expit
-from trust import judged, table
 
 import duckipw
 
 ROWS = 2000
 TIMES, SHARES, RATIO = [10, 30], [0.5, 0.9], 0.7
+KINDS = ["Survival", "RMST", "Hazard ratio", "Quantiles", "Quantiles with ties"]
 LINEAR = ["a", "b", "flag"]
 # Each design's data, its fit and its calls.
 DESIGNS: dict[str, tuple[dict[str, Any], dict[str, Any], dict[str, Any]]] = {
@@ -75,16 +75,5 @@ def run(name: str, studies: int, seed: int) -> list[Any]:
     return [name, *(f"{100 * share:.1f}" for share in kinds.covers.mean()), found.ok.mean(), kinds.wrong.mean().max()]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=11)
-    parser.add_argument("--only", default="", help="designs with this in their name")
-    arguments = parser.parse_args()
-    kinds = ["Survival", "RMST", "Hazard ratio", "Quantiles", "Quantiles with ties"]
-    rows = (run(name, arguments.studies, arguments.seed) for name in DESIGNS if arguments.only in name)
-    table(["Design", *kinds, "`ok`", "`ok` and misses, worst"], rows)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, DESIGNS, run, [*KINDS, "`ok`", "`ok` and misses, worst"])

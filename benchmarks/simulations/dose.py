@@ -1,6 +1,6 @@
 """How often a dose's intervals hold the true curve, and whether the status objects when they do not.
 
-python benchmarks/dose_coverage.py [--rows 2000] [--studies 200] [--designs NAME ...] [--weights NAME ...]
+python benchmarks/simulations/dose.py [--rows 2000] [--studies 200] [--designs NAME ...] [--weights NAME ...]
 """
 
 import argparse

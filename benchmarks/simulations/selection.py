@@ -1,6 +1,6 @@
 """Does select_covariates keep the confounders, and beat using every column?
 
-python benchmarks/selection.py [--sets 100] [--rows 2000] [--design few|many]
+python benchmarks/simulations/selection.py [--sets 100] [--rows 2000] [--design few|many]
 """
 
 import argparse

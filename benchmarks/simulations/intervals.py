@@ -1,6 +1,6 @@
 """How often 95% intervals hold the truth, and how often the status is ok, over seeded simulated studies.
 
-    python benchmarks/intervals.py [--studies 1000] [--only DESIGN ...]
+    python benchmarks/simulations/intervals.py [--studies 1000] [--only DESIGN ...]
 
 The studies of a design share one table and are fitted with by='study', which gives each its own model.
 """

@@ -1,16 +1,15 @@
 """Coverage of in_trial, and whether the status objects to a wrong trial model. Each study is one group of a fit.
 
-python benchmarks/transport.py [--studies N] [--seed N] [--only TEXT]
+python benchmarks/simulations/transport.py [--studies N] [--seed N] [--only TEXT]
 """
 
-import argparse
 from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
+from driver import judged, main
 from scipy.special import expit
-from trust import judged, table
 
 import duckipw
 
@@ -68,15 +67,5 @@ def run(name: str, studies: int, seed: int) -> list[Any]:
     return [name, f"{100 * found.covers.mean():.1f}", found.ok.mean(), (found.ok & ~found.covers).mean()]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=11)
-    parser.add_argument("--only", default="", help="designs with this in their name")
-    arguments = parser.parse_args()
-    rows = (run(name, arguments.studies, arguments.seed) for name in DESIGNS if arguments.only in name)
-    table(["Design", "Covers", "`ok`", "`ok` and misses"], rows)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, DESIGNS, run, ["Covers", "`ok`", "`ok` and misses"])

@@ -1,7 +1,7 @@
 """Differences in differences over seeded simulated studies: how often 95% intervals and bands hold the truth, and how
 often the status is ok.
 
-    python benchmarks/trends.py [STUDIES] [DESIGN ...]
+    python benchmarks/simulations/trends.py [STUDIES] [DESIGN ...]
 
 The studies of a design share one table and are fitted with by='study', which gives each its own models.
 """

@@ -1,6 +1,6 @@
 """Do the intervals of ipw_policy and ipw_uplift cover? Prints, for each question, the share that hold the truth.
 
-python benchmarks/policies.py [--studies N] [--rows N] [--only TEXT]
+python benchmarks/simulations/policies.py [--studies N] [--rows N] [--only TEXT]
 """
 
 import argparse

@@ -1,16 +1,15 @@
 """Coverage of ipw_regimes, and whether the status objects to a wrong model. Each study is one group of a fit.
 
-python benchmarks/sequence.py [--studies N] [--seed N] [--only TEXT]
+python benchmarks/simulations/sequence.py [--studies N] [--seed N] [--only TEXT]
 """
 
-import argparse
 from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
+from driver import main
 from scipy.special import expit
-from trust import table
 
 import duckipw
 
@@ -90,16 +89,5 @@ def run(name: str, studies: int, units: int, seed: int) -> list[Any]:
     return [name, f"{100 * covers.mean():.1f}", ok.mean(), (ok & ~covers).mean()]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=300)
-    parser.add_argument("--units", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=11)
-    parser.add_argument("--only", default="", help="designs with this in their name")
-    given = parser.parse_args()
-    rows = (run(name, given.studies, given.units, given.seed) for name in DESIGNS if given.only in name)
-    table(["Design", "Covers", "`ok`", "`ok` and misses"], rows)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, DESIGNS, run, ["Covers", "`ok`", "`ok` and misses"], studies=300, units=2000)
