@@ -62,7 +62,7 @@ def choose_basis(study: Study, levels: np.ndarray) -> Basis:
     study = replace(study, x=np.vstack([x, evaluate(plain, x)]), first_linear=len(x))
     scores = [Scores.logistic(study, arm, study.linear) for arm in range(1, len(study.in_arm))]
     expansion = expand(study, shapes, scores, lean=False)
-    problems = list(regressions(study, np.vstack([study.linear, expansion.values])))
+    problems = list(regressions(study, study.linear, expansion.values))
     proven = {*plain, *(expansion.curves[j] for j in choose_curves(study, expansion, problems, MAX_PROVEN))}
     curves = list(dict.fromkeys(plain + expansion.curves))
     exact = {*lines, *apart, *(curve for curve in curves if curve.kind == "rule")}

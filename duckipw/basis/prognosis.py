@@ -41,7 +41,7 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
     shapes = [Shape.of(j, study.x[j]) for j in study.varying.tolist()]
     scores = [Scores(study, arm, study.linear, p[arm]) for arm in range(1, arms)]
     expansion = expand(study, shapes, scores, lean=True)
-    problems = list(regressions(study, np.vstack([study.linear, expansion.values])))
+    problems = list(regressions(study, study.linear, expansion.values))
     most = min(MAX_CURVES + 4 * (len(study.outcomes) - 1), MAX_CURVES_OF_MANY_OUTCOMES)
     chosen = choose_curves(study, expansion, problems, most)
 

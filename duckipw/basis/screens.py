@@ -20,7 +20,8 @@ PRODUCTS_OF_A_CATEGORY = 4
 def waves(shape: Shape, x: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """(residuals, WAVES): how far each standardised residual follows each wave, in standard errors."""
     rows = len(shape.values)
-    starts = np.unique(shape.values.searchsorted(shape.values[np.arange(BINS) * rows // BINS]))  # ties stay together
+    # Ties stay together. np.unique would import numpy.ma.
+    starts = np.array(sorted(set(shape.values.searchsorted(shape.values[np.arange(BINS) * rows // BINS]))))
     ranks = (starts + np.append(starts[1:], rows)) / (2 * rows)
     sums = np.add.reduceat(residuals.take(x[shape.column].argsort(), axis=1), starts, axis=1)
     return np.abs(sums @ np.cos(np.pi * np.outer(ranks, np.arange(1, WAVES + 1)))) * np.sqrt(2 / rows)

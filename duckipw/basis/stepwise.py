@@ -23,7 +23,7 @@ class Regression:
     responses: np.ndarray
 
 
-def regressions(study: Study, terms: np.ndarray) -> Iterator[Regression]:
+def regressions(study: Study, lines: np.ndarray, curves: np.ndarray) -> Iterator[Regression]:
     for arm, inside in enumerate(study.in_arm):
         alike: dict[bytes, list[int]] = {}
         for k, outcome in enumerate(study.outcomes):
@@ -31,8 +31,9 @@ def regressions(study: Study, terms: np.ndarray) -> Iterator[Regression]:
         for outcomes in alike.values():
             rows = np.flatnonzero(inside & ~np.isnan(study.outcomes[outcomes[0]]))
             if len(rows):
-                root, chosen = np.sqrt(study.relative_weight[rows]), terms.take(rows, axis=1)
-                chosen *= root
+                root, chosen = np.sqrt(study.relative_weight[rows]), np.empty((len(lines) + len(curves), len(rows)))
+                for into, term in zip(chosen, [*lines, *curves], strict=True):  # with no second copy of them all
+                    np.multiply(term.take(rows), root, out=into)
                 yield Regression(arm, outcomes, rows, chosen, study.outcomes[outcomes][:, rows] * root)
 
 

@@ -17,6 +17,9 @@ from duckipw.frame.bind import bind, read_roles
 from duckipw.spec.model import Model
 from duckipw.spec.request import Request
 
+# What the designs take, all together. Asking each would import them all.
+PARTICULAR = ("unit", "time", "comparison", "base_period", "anticipation", "horizon", "moments")
+
 
 class Study:
     takes: ClassVar[tuple[str, ...]] = ()  # those of its arguments that only some designs have
@@ -32,8 +35,8 @@ class Study:
         for argument in given:
             if argument in self.refuses:
                 raise InputError(f"design={request.design!r} takes no {argument}. {self.refuses[argument]}")
-            homes = [f"design={name!r}" for name in NAMES if argument in study_of(name).takes]
-            if homes and argument not in self.takes:
+            if argument in PARTICULAR and argument not in self.takes:
+                homes = [f"design={name!r}" for name in NAMES if argument in study_of(name).takes]
                 raise InputError(f"{argument} belongs to {' or '.join(homes)}. Pass that too, or leave it out.")
         if missing := [argument for argument in self.needs if argument not in given]:
             raise InputError(f"design={request.design!r} needs {' and '.join(missing)}.")

@@ -98,7 +98,7 @@ def _prognosis(study: Study, dose: np.ndarray, w: np.ndarray) -> Found:
     expansion = expand(halves, shapes, [Scores.logistic(halves, 1, study.linear)], lean=True)
     lines = np.vstack([study.linear, dose])
     expansion = _with_levels(expansion, study, lines)
-    problems = list(regressions(study, np.vstack([lines, expansion.values])))
+    problems = list(regressions(study, lines, expansion.values))
     chosen = choose_curves(study, expansion, problems, MAX_CURVES)
     correlations, errors = _imbalance(study, dose, expansion.values, w * study.relative_weight)
     errors *= [curve.by_level is None for curve in expansion.curves]  # those were made to fit these rows

@@ -2,6 +2,8 @@ import duckdb
 import pytest
 
 import duckipw
+from duckipw.designs import NAMES, study_of
+from duckipw.designs.point import PARTICULAR
 
 
 @pytest.mark.parametrize(
@@ -10,3 +12,7 @@ import duckipw
 def test_a_bad_design_is_refused(arguments, message):
     with pytest.raises(duckipw.InputError, match=message):
         duckipw.fit(duckdb.connect(), "t", treatment="z", **arguments)
+
+
+def test_every_argument_of_one_design_is_refused_by_the_others():
+    assert set(PARTICULAR) == {argument for name in NAMES for argument in study_of(name).takes}
