@@ -74,7 +74,7 @@ def plans(stages: Stages) -> dict[str, Plan]:
     doses = f"TRY_CAST(CASE doses WHEN '' THEN {literal(str(list(dose_of(model).usual)))} ELSE doses END AS DOUBLE[])"
     named = Written("doses_named", f"format('SELECT ''{{}}''::DOUBLE[] AS asked_doses', {doses}::VARCHAR)")
     weighted = [*stages.rows, file("dose/weighted")]
-    balanced = [*weighted, file("dose/correlations")]
+    balanced = [*weighted, file("dose/correlations"), *[file("dose/flaws")] * bool(model.flaws)]
     degrees = {f"TRY_CAST(degree AS DOUBLE) = {k}": _curve(model, k) for k in range(1, limits.MAX_DEGREE + 1)}
     curve: list[Part] = [named, Choice(degrees, _curve(model, None)), _inference(model)]
     curve += [stages.critical, file("dose/response")]

@@ -80,6 +80,8 @@ class Disclosed:
         return shown
 
     def _names(self, offered: Arguments) -> dict[str, Names]:
+        if self.fit.request["design"] == "dose":  # it has no arms in which to count a value's rows
+            return {}
         try:
             return {key: Names(cell.values()) for key, cell in self._cells(offered).items()}
         except InputError:  # nothing can be counted, so nothing is named

@@ -64,7 +64,7 @@ def bind(engine: Engine, request: Request, own: tuple[Arms, Nuisance] | None = N
             f"{model.groups:,} models of {coefficients:,} coefficients pass the limit of "
             f"{limits.MAX_STORED_CELLS:,} on models x coefficients squared. Pool levels, or use fewer groups or arms."
         )
-    return replace(model, flaws=tuple(find_flaws(profiler, model))) if request.design in ("point", "rollout") else model
+    return replace(model, flaws=tuple(find_flaws(profiler, model)))
 
 
 def _nuisances(request: Request, roles: Roles, arms: Arms) -> tuple[Nuisance, ...]:

@@ -3,9 +3,9 @@
 -- Each half of the interval adds in squares (Zou and Donner 2008), so it keeps what widened the groups' own.
 -- Reads totals and, with clusters, unit_influence. Gives summed_totals, with the columns of totals that roi.sql needs.
 {% from "parts.sql" import same %}
+{% from "decisions/parts.sql" import deviate, severity %}
 {% set keys = "outcome_id, population, segment, contrast" %}
 {% set partial = status_of("many_groups_left_out") %}
-{% macro severity(status) %}list_position(['{{ statuses | join("', '") }}'], {{ status }}){% endmacro %}
 {% macro over_estimated(value) %}sum({{ value }}) FILTER (total IS NOT NULL){% endmacro %}
 {% macro in_squares(value) %}CASE count(total) WHEN count(total_ci_low) THEN sqrt(sum(pow({{ value }}, 2))) END{% endmacro %}
 
@@ -60,9 +60,7 @@ FROM (
         summed_total - below * widening AS total_ci_low, summed_total + above * widening AS total_ci_high,
         summed_total / summed_size AS estimate, error * widening / summed_size AS std_error,
         total_ci_low / summed_size AS ci_low, total_ci_high / summed_size AS ci_high,
-        -- The p-value agrees with the interval.
-        least(normal_z * abs(summed_total) / greatest(widening * CASE WHEN summed_total > 0 THEN below ELSE above END, 1e-300), 40)
-            + 0 * error AS x,
+        {{ deviate("summed_total", "below * widening", "above * widening") }} + 0 * error AS x,
         CASE WHEN n_left_out > 0 THEN list_prepend('groups_not_summed', group_reasons) ELSE group_reasons END AS reasons,
         concat_ws(' ', CASE WHEN n_left_out < n_groups THEN {{ sentence("summed", n_summed="n_groups - n_left_out") }} END,
             CASE WHEN n_left_out > 0 THEN {{ sentence("groups_not_summed") }} END,

@@ -7,6 +7,7 @@
 -- Reads estimates, side_influence, benchmarks and margins. Gives gain_parts, for each gain_id and side; and influence:
 -- that on each side's means as it was, and that on each gain as one more cell.
 {% from "parts.sql" import each, same %}
+{% from "decisions/parts.sql" import is_priced, prices %}
 {% set cell = "outcome_id, population, cell_group" %}
 {% set observed = "(y + baseline)" if differenced else "y" %}
 
@@ -15,11 +16,11 @@ SELECT cell_id, {{ cell }}, segment, sum(target) AS side_size, count_if(target >
     fsum(target * {{ observed }}) / nullif(side_size, 0) AS plain_mean, count_if(is_undecided AND target > 0) AS n_undecided,
     coalesce(fsum(CASE WHEN target > 0 THEN target * cost END), 0) AS side_cost,
     coalesce(fsum(CASE WHEN target > 0 AND arm > 0 THEN target * cost END), 0) AS spent,
-    count_if(target > 0 AND (cost BETWEEN 0 AND 1e100) IS NOT TRUE) AS n_unpriced,
-    max(CASE WHEN arm = 0 AND target > 0 THEN cost END) AS dearest_control, max(cost) AS dearest
+    {{ prices() }}
 FROM side_influence WHERE estimate_arm = arm GROUP BY cell_id, {{ cell }}, segment
 {% endfilter %}
 
+-- A gain_id is negative, to stand apart from the sides' cell_ids.
 {% filter step("side_values") %}
 SELECT sides.*, benchmarks.*, margin, -dense_rank() OVER (ORDER BY sides.outcome_id ASC NULLS LAST, sides.population ASC NULLS LAST, sides.cell_group ASC NULLS LAST,
         sides.segment.own ASC NULLS LAST, sides.segment.rule_id ASC NULLS LAST, contrast ASC NULLS LAST, benchmark ASC NULLS LAST) AS gain_id,
@@ -30,11 +31,7 @@ FROM {{ each("side_sums", "contrast", arms[1:]) }} AS sides
 JOIN benchmarks ON side = sides.segment.side CROSS JOIN margins
 LEFT JOIN estimates AS one ON one.cell_id = sides.cell_id AND one.estimate_arm = contrast
 LEFT JOIN estimates AS other ON other.cell_id = sides.cell_id AND other.estimate_arm = 0
-WHERE CASE
-    WHEN n_unpriced > 0 THEN error({{ sentence("unusable_cost") }})
-    WHEN (SELECT max(dearest_control) = 0 AND max(dearest) > 0 FROM side_sums) THEN error({{ sentence("controls_without_cost") }})
-    ELSE true
-END
+WHERE {{ is_priced("side_sums") }}
 {% endfilter %}
 
 {% filter sums("ranked_parts" if ranked else "gain_parts") %}
@@ -59,7 +56,8 @@ FROM ranked_parts LEFT JOIN (
 {% endfilter %}
 {% endif %}
 
--- A side's own cell is needed only where its effect is judged.
+-- What a row of each side adds to a gain: of_treated and of_control multiply its influence on those means, and the
+-- others its own value. A side's own cell is needed only where its effect is judged.
 {% filter sums("loadings") %}
 SELECT cell_id, gain_id AS into_cell, contrast AS into_arm, margin * share * on_treated AS of_treated, margin * share * on_control AS of_control,
     1e0 / n_sides AS of_mass, (margin * by_means - gain - marginal * (side - share_treated)) / whole AS of_target,

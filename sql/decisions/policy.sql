@@ -2,6 +2,7 @@
 -- interval keeps whatever widened theirs, such as a sparse outcome, added in squares (Zou and Donner 2008).
 -- Reads effects, which has a row for each side, gain_parts and variances. Gives policies.
 {% from "parts.sql" import same %}
+{% from "decisions/parts.sql" import deviate, severity %}
 {% from "inference/student.sql" import multiplier %}
 {% set keys = "outcome_id, population, cell_group, segment, rule_id, contrast" %}
 {% set undecided = "unranked" if ranked else "rule_is_null" %}
@@ -13,7 +14,7 @@ SELECT effects.* REPLACE (effects.segment.own AS segment), effects.segment.rule_
     gain_id, gain, whole, share_treated, side_cost, n_undecided, side_variance, margin * share AS loading,
     benchmarks.on_treated + benchmarks.on_control > 0 AS adds,
     count(gain_id) OVER question = 0 OR benchmarks.differs AND coalesce(side_size > 0, false) AS matters,
-    list_position(['{{ statuses | join("', '") }}'], status) AS severity
+    {{ severity("status") }} AS severity
 FROM effects JOIN benchmarks ON benchmarks.side = effects.segment.side
 LEFT JOIN (SELECT * FROM gain_parts WHERE whole > 0) AS parts
     ON parts.benchmark = benchmarks.benchmark AND {{ same("parts", "effects", ["outcome_id", "population", "cell_group", "contrast"]) }}
@@ -51,8 +52,7 @@ FROM (
         CASE WHEN is_same THEN 0 ELSE sqrt(z * z * variance + more_below) END AS below,
         CASE WHEN is_same THEN 0 ELSE sqrt(z * z * variance + more_above) END AS above,
         estimate - below AS ci_low, estimate + above AS ci_high,
-        -- The p-value agrees with the interval.
-        least(normal_z * abs(estimate) / greatest(CASE WHEN estimate > 0 THEN below ELSE above END, 1e-300), 40) + 0 * ci_low AS x,
+        {{ deviate("estimate", "below", "above") }} + 0 * ci_low AS x,
         coalesce(worst.status, 'ok') AS status, coalesce(worst.reasons, []) AS side_reasons,
         CASE WHEN is_same THEN {{ sentence("same_policy") }}
             ELSE concat_ws(' ', worst.message, CASE WHEN worst.status <> 'ok' THEN {{ sentence("judged_within") }} END) END AS side_message

@@ -4,6 +4,7 @@
 {% from "inference/scales.sql" import error_on %}
 {% from "parts.sql" import served_by_auto %}
 
+-- The score test misses a learner's shrinkage. So its plain weighted mean, whose se_method is fixed, needs the bias check.
 {% filter step("effect_reasons") %}
 SELECT *, mean_treated + mean_control IS NULL AS no_mean, effect IS NULL AS no_ratio,
     NOT coalesce(isfinite(effect + effect_error), false) AS overflow,
@@ -25,14 +26,15 @@ SELECT *, mean_treated + mean_control IS NULL AS no_mean, effect IS NULL AS no_r
     bias_treated - bias_control AS gap, {{ "effect_error" if scale == "difference" else error_on("difference") | trim }} AS gap_error,
     NOT unchecked AND abs(gap) > 1e-9 * (highest - lowest) + 1.96 * gap_error - least(gap_error, residual_error)
         * CASE WHEN missed IS NULL THEN {{ COVERING_QUANTILE }}e0 ELSE {{ COVERING_QUANTILE_IF_MISFIT }}e0 END AS biased,
-    unmatched_rule IS NOT NULL AS unmatched, unchecked AND missed IS NOT NULL AS misfit,
+    unmatched_rule IS NOT NULL AS unmatched, unchecked AND {{ "(missed IS NOT NULL OR se_method LIKE '%fixed')" if learned else "missed IS NOT NULL" }} AS misfit,
     (biased OR misfit OR prior_status = 'imbalanced'{% if offers_auto and not auto %} OR (few_carry OR prior_status = 'weak_overlap') AND {{ served_by_auto() }}{% endif %}) AND remedy IS NOT NULL AS advice
 FROM contrasts LEFT JOIN biases ON bias_outcome = lower(outcome) AND bias_population = population AND bias_contrast = contrast
     AND bias_group = cell_group AND bias_segment IS NOT DISTINCT FROM segment
 {% endfilter %}
 
 {% filter step("judged") %}
-SELECT *, {{ judgement("effect", ["prior_reasons", "prior_status", "prior_message"], "", shape="CASE WHEN zero_share > 0.5 THEN 'sparse' WHEN zero_share <= 0.5 THEN 'heavy-tailed' ELSE 'skewed' END",
+SELECT *, {{ judgement("effect", ["prior_reasons", "prior_status", "prior_message"], "",
+    missed="coalesce(missed, 'the covariates')" if learned else "missed", shape="CASE WHEN zero_share > 0.5 THEN 'sparse' WHEN zero_share <= 0.5 THEN 'heavy-tailed' ELSE 'skewed' END",
     or_narrow="CASE WHEN NOT advice AND prior_status <> 'weak_overlap' THEN " ~ sentence("add_or_narrow") ~ " END", units="'clusters'" if clustered else "'rows'") }},
     CASE WHEN prior_status NOT IN {{ NO_ESTIMATE }} AND NOT (no_mean OR no_ratio OR overflow) THEN 1 END AS if_estimated,
     CASE WHEN NOT many_failed_replicates THEN if_estimated END AS if_bounded

@@ -13,8 +13,8 @@
 {% macro at_most(metric, value, threshold, reason) %}{{ check(metric, value, threshold, value ~ " > " ~ threshold, reason) }}{% endmacro %}
 
 -- A row, and a comma, for each kind of flaw that the fit found.
-{% macro flaw_checks() -%}
+{% macro flaw_checks(judged="true") -%}
 {% for reason, applies in {"far_values": far_values, "numeric_code": numeric_codes, "later_covariate": recorded_after, "repeated_rows": repeated_rows} | items if applies %}
-{{ at_most("has_" ~ reason, "CAST(" ~ reason ~ " AS INTEGER)", 0, reason) }},
+{{ at_most("has_" ~ reason, "CAST(" ~ reason ~ " AND " ~ judged ~ " AS INTEGER)", 0, reason) }},
 {% endfor %}
 {%- endmacro %}

@@ -1,4 +1,5 @@
--- What inference/sandwich.sql reads. response.sql counts the units that carry an estimate, so no fourths are given.
+-- The sums that inference/sandwich.sql needs: sum(phi), and sum(phi^2) = a' sum(w^2 e^2 b b') a.
+-- response.sql counts the units that carry an estimate, so no fourths are given.
 -- Reads loadings, dose_bins and, if corrected, gradients. Gives influence_sums.
 {% filter sums("influence_sums") %}
 SELECT *, 0 AS slot, 0 AS block, 0e0 AS products, 0e0 AS fourths

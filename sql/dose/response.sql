@@ -1,9 +1,11 @@
 -- ipw_dose_response, and whether each of its rows can be trusted. duckipw/status/dose.toml has each reason's sentence.
 -- Reads loadings, dose_bins, variances and samples. Gives dose_response.
 {% from "parts.sql" import same %}
-{% from "inference/student.sql" import as_normal, multiplier %}
+{% from "inference/student.sql" import multiplier, p_value %}
+{% from "diagnostics/parts.sql" import of_the_fit, of_the_flaws %}
 
--- The rows around each dose, and what the rows in each bin add to the estimate.
+-- The rows around each dose, and what the rows in each bin add to the estimate. A row adds w e times its lever a'b,
+-- which is taken as equal within a bin. is_alike keeps doses of 0 that stand apart from vouching for any other.
 {% filter step("surroundings") %}
 SELECT cell_id, curve_id, estimate_arm,
     dose BETWEEN min(lowest) FILTER (is_alike) AND max(highest) FILTER (is_alike)
@@ -87,7 +89,7 @@ SELECT points.*, samples.* EXCLUDE (sample_id, cell_group, segment), se_method, 
     sqrt(variance_control) / (1 - leverage) AS slope_error,
     {{ "variances.carrying_units" if clustered else "carrying_rows" }} AS carrying_units,
     {{ "greatest(variance_treated / nullif(mean_squares, 0), 1)" if clustered else "1" }} AS design_effect
-FROM points JOIN samples ON {{ same("points", "samples", ["sample_id", "cell_group"]) }}
+FROM points JOIN {{ "flawed AS " if has_flaws }}samples ON {{ same("points", "samples", ["sample_id", "cell_group"]) }}
 CROSS JOIN critical LEFT JOIN variances USING (cell_id)
 {% endfilter %}
 
@@ -110,7 +112,7 @@ SELECT *, {{ multiplier() }}, n < {{ MIN_DOSE_ROWS }} AS few_dosed_rows, NOT is_
     effective_near < {{ MIN_EFFECTIVE_NEAR }} OR largest_share > {{ MAX_WEIGHT_SHARE }} AS few_near_dose,
     coalesce(carrying_units, 0) < {{ MIN_CARRYING_UNITS_AT_DOSE }} AS few_carry_dose,
     {{ (0 < n_clusters and n_clusters < MIN_CLUSTERS) | lower }} AS few_dosed_clusters, {{ (n_terms == 1) | lower }} AS unadjusted_dose,
-    (correlated OR biased_curve OR dose_misfit) AS dose_advice, n_unfitted > 0 AS dose_groups_left_out,
+    (correlated OR biased_curve OR dose_misfit){{ " AND flaw_status <> 'imbalanced'" if has_flaws }} AS dose_advice, n_unfitted > 0 AS dose_groups_left_out,
     n_no_dose > 0 AS missing_dose, n_no_outcome > 0 AS missing_response
 FROM dose_figures
 {% endfilter %}
@@ -118,7 +120,7 @@ FROM dose_figures
 {% filter step("judged_doses") %}
 SELECT *, CASE WHEN status NOT IN {{ NO_ESTIMATE }} THEN 1 END AS if_estimated, CASE WHEN NOT has_no_slope THEN if_estimated END AS if_sloped
 FROM (
-    SELECT *, {{ judgement("dose", ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"], "", "_of_dose",
+    SELECT *, {{ judgement("dose", of_the_flaws if has_flaws else of_the_fit, "", "_of_dose",
         units="'clusters'" if clustered else "'rows'", n_clusters=n_clusters,
         remedy="CASE WHEN segmented THEN " ~ sentence("use_by") ~ " WHEN " ~ (not is_default) | lower ~ " THEN " ~ sentence("use_default_weights")
             ~ " WHEN coalesce(cause, missed) IS NOT NULL THEN " ~ sentence("add_dose_term", term="coalesce(cause, missed)") ~ " ELSE " ~ sentence("narrow_doses") ~ " END") }}
@@ -131,7 +133,7 @@ SELECT *, 'ATE' AS estimand, fitted_mean * if_estimated AS mean, mean_error * if
     mean - z * std_error AS ci_low, mean + z * std_error AS ci_high,
     fitted_slope * if_sloped AS slope, slope_error * if_sloped AS slope_std_error,
     slope - z * slope_std_error AS slope_ci_low, slope + z * slope_std_error AS slope_ci_high,
-    least(abs(fitted_slope) / greatest(slope_error, 1e-300), 40) * if_sloped AS t, {{ as_normal("t") }} AS x, 2 * {{ normal_tail("x") }} AS slope_p_value,
+    {{ p_value("abs(fitted_slope) / greatest(slope_error, 1e-300)", "if_sloped", "slope_p_value") }},
     CASE WHEN is_checked THEN mean_bias * if_estimated END AS bias
 FROM judged_doses
 {% endfilter %}

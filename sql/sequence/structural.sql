@@ -1,5 +1,6 @@
--- A marginal structural model with few coefficients b: the mean under a history is z'b, or its logistic function, and
--- the sum of w z (y - mean) is 0. z is 1 and the number of treated periods or, if additive, 1 and each period's treatment.
+-- A marginal structural model with few coefficients b (Robins, Hernán and Brumback 2000): the mean under a history is
+-- z'b, or its logistic function, and the sum of w z (y - mean) is 0.
+-- z is 1 and the number of treated periods or, if additive, 1 and each period's treatment.
 -- Reads histories, regimes and finishers. Gives estimates and levers, as saturated.sql does.
 {% set size = horizon + 1 if model == "additive" else 2 %}
 {% set is_logit = model == "cumulative_logit" %}

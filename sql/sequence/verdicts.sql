@@ -2,6 +2,9 @@
 -- Reads figures, in which the segment is the period, comparisons and paths. Gives period_figures, and verdicts: a row
 -- for each group, and one for all groups together, which is numbered -1.
 {% from "sequence/parts.sql" import worth %}
+{% from "diagnostics/parts.sql" import of_the_fit, of_the_flaws %}
+{% if has_flaws %}{% include "diagnostics/flaws.sql" %}{% endif %}
+{% set flaws = "nullif(flaw_message, '') || ' '" if has_flaws else "NULL" %}
 
 -- A period whose treatments all follow from the earlier ones has nothing to balance.
 {% filter step("period_figures") %}
@@ -13,13 +16,13 @@ SELECT *, is_open AND extreme_share > {{ MAX_SHARE_WITHOUT_COUNTERPART }} AS is_
     CASE WHEN failure IS NOT NULL THEN [failure]{% for test, code in codes %} WHEN {{ test }} THEN ['{{ code }}']{% endfor %} ELSE [] END AS reasons,
     coalesce(failure_message, CASE
         {% for test, code in codes %}
-        WHEN {{ test }} THEN {{ sentence(code, strained_time='"time"', uneven_time='"time"') }}
+        WHEN {{ test }} THEN {{ sentence(code, strained_time='"time"', uneven_time='"time"', flaws=flaws) }}
         {% endfor %}
         ELSE {{ sentence("ok") }} END) AS message
 FROM (
     SELECT figures.*, moment AS "time", n_treated + n_control AS n_units, CAST(n_treated AS DOUBLE) / nullif(n_units, 0) AS share_treated,
         coalesce(n_left, 0) AS n_left, max_abs_smd_before, uneven_covariate, target_size > 1e-6 * mass AS is_open
-    FROM figures JOIN {{ stored("periods") }} ON period = segment + {{ skipped }}
+    FROM {{ "flawed AS " if has_flaws }}figures JOIN {{ stored("periods") }} ON period = segment + {{ skipped }}
     JOIN (SELECT cell_group, segment, sum(plain_1[1]) AS mass FROM arm_sums GROUP BY ALL) USING (cell_group, segment)
     LEFT JOIN (
         SELECT cell_group, segment, max(abs(treated_mean_before - control_mean_before) / sd) AS max_abs_smd_before,
@@ -63,6 +66,9 @@ SELECT *, coalesce(role = 'propensity', false) AS treatment_misfit, coalesce(rol
 FROM (
     SELECT cell_group, any_value(failure) AS failure, any_value(failure_status) AS failure_status,
         any_value(failure_message) AS failure_message, sum(n_left) AS n_left, max(max_abs_smd) FILTER (is_open) AS max_abs_smd,
+        {% for name in of_the_flaws if has_flaws %}
+        first({{ name }} ORDER BY is_open DESC NULLS LAST, flaw_status <> 'ok' DESC, segment ASC) AS {{ name }},
+        {% endfor %}
         bool_or(is_separated) AS regime_ruled_out, bool_or(is_strained) AS regime_all_but_ruled_out,
         max_by("time", (extreme_share, segment)) FILTER (is_open) AS strained_time, max(extreme_share) FILTER (is_open) AS extreme_share,
         bool_or(is_uneven) AS unequal_in_period, min("time") FILTER (is_uneven) AS uneven_time,
@@ -74,7 +80,7 @@ LEFT JOIN {{ stored("causes") }} ON group_id = cell_group
 
 {% filter sums("group_verdicts") %}
 SELECT cell_group, failure, max_abs_smd, role,
-    {{ judgement("sequence", ["CASE WHEN failure IS NULL THEN [] ELSE [failure] END", "coalesce(failure_status, 'ok')", "failure_message"], "prior_", horizon=horizon) }}
+    {{ judgement("sequence", of_the_flaws if has_flaws else of_the_fit, "prior_", horizon=horizon, flaws=flaws) }}
 FROM sequence_reasons
 {% endfilter %}
 

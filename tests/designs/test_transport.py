@@ -151,6 +151,8 @@ def test_the_other_macros_answer_for_the_rows_outside(con):
     frame = app_test(1000).fillna({"y": 1e6})
     fitted, outside = transported(con, frame), (~frame.tested).sum()
     assert one(fitted, "roi", cost=0.5)["cost"] == approx(outside / 2)
+    with pytest.raises(duckipw.InputError, match="outside the trial"):
+        fitted.rows("roi", cost_sql="CASE WHEN z = 1 THEN 0.5 ELSE 0 END")
     assert one(fitted, "ate", cap_outcome=0.9)["mean_treated"] < one(fitted, "ate")["mean_treated"]
     assert one(fitted, "ate", per="sw", missing_outcome="drop")["n_treated"] == (frame.z == 1).sum()
     assert one(fitted, "placebo", outcome="sw")["passed"]

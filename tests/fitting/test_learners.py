@@ -255,3 +255,9 @@ def test_predictions_are_the_same_in_ranges_as_at_once(con, monkeypatch, columns
         found.append(con.sql("SELECT COLUMNS('^ipw_') FROM t ORDER BY id").df())
     assert found[0].ipw_score.count() > 400
     pd.testing.assert_frame_equal(*found)
+
+
+@pytest.mark.slow
+def test_a_learners_weighted_mean_is_not_ok_without_the_bias_check(con):
+    row = one(quick(con, campaign().eval("later = 2 * y")), outcome="later", estimator="ipw")
+    assert row["status"] == "imbalanced" and "misfit" in row["reasons"] and "method='auto'" in row["message"]
