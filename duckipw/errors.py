@@ -40,6 +40,11 @@ def one_of(argument: str, value: object, choices: Collection[str]) -> str:
     raise InputError(f"Unknown {argument} {value!r}. {did_you_mean(str(value), choices)}")
 
 
+def check_whole(argument: str, value: object, low: int, high: int) -> None:
+    if value is not None and not (type(value) is int and low <= value <= high):
+        raise InputError(f"{argument} must be a whole number from {low} to {high}; got {value!r}.")
+
+
 def row_count(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 

@@ -72,9 +72,8 @@ MAX_FAILED_REPLICATE_SHARE = 0.01
 
 # A result is carried by (sum of squared influences)^2 / (sum of their fourth powers) units.
 MIN_CARRYING_UNITS = 5
-MIN_EFFECTIVE_SHARE = (
-    0.25  # of an arm's rows; below it, the weights and not the outcome are why few units carry a result
-)
+# Of an arm's rows. Below it, the weights and not the outcome are why few units carry a result.
+MIN_EFFECTIVE_SHARE = 0.25
 # An outcome has a long tail if its standard deviation is this many times its mean, and is sparse if also mostly 0.
 SPARSE_VARIATION = 3
 MIN_CARRYING_UNITS_SPARSE = 10

@@ -5,6 +5,7 @@ Each is a DuckDB expression over the call's arguments, which arrive as text, wit
 
 from collections.abc import Mapping
 
+from duckipw import limits
 from duckipw.compile import amendments, baselines
 from duckipw.compile.layout import commas
 from duckipw.compile.parts import Plan, Written, among, listed
@@ -99,16 +100,7 @@ def values(model: Model) -> Written:
         "    '{}'::BIGINT AS replicates, '{}'::BIGINT AS seed, '{}'::BIGINT AS bins, '{}'::BIGINT AS top,\n"
         "    '{}' AS denominator, {}::DOUBLE[] AS gammas, {} AS segmented, {} AS pooled, {} AS partial"
     )
-    given = [
-        "level",
-        se_method,
-        quoted_text("per"),
-        _model_index(model, "per"),
-        "replicates",
-        "seed",
-        "bins",
-        "top",
-    ]
+    given = ["level", se_method, quoted_text("per"), _model_index(model, "per"), "replicates", "seed", "bins", "top"]
     given += ["denominator", f"{GAMMAS}::VARCHAR", SEGMENTED, POOLED, f"{SEGMENTED} OR {POOLED} OR {DROPS}"]
     return Written("arguments", f"format({literal(pattern)}, {', '.join(given)})")
 
@@ -129,10 +121,8 @@ def covariate_names() -> Written:
 def asked(model: Model, plans: Mapping[str, Plan]) -> Written:
     """The user's rows, with each column that the call names under a name of ours."""
     group = f"CASE WHEN {POOLED} THEN '0' ELSE '_ipw_group' END" if model.roles.by else "'0'"
-    numbers, several = (
-        each(OUTCOMES, numeric_column("item", "outcome", model)),
-        f"{READS_OUTCOMES} AND len({OUTCOMES}) > 1",
-    )
+    numbers = each(OUTCOMES, numeric_column("item", "outcome", model))
+    several = f"{READS_OUTCOMES} AND len({OUTCOMES}) > 1"
     differenced = f"{baselines.has_baseline(model)} AND {READS_OUTCOMES}"
     numbers = f"CASE WHEN {differenced} THEN {_changes(model)} ELSE {numbers} END"
     earlier = each(baselines.listed(model), numeric_column("item", "baseline", model))
@@ -225,6 +215,15 @@ def selection(model: Model, plans: Mapping[str, Plan], groups: str) -> Written:
         by_kind({kind: rest(kind, plan) for kind, plan in plans.items()}),
     ]
     return Written("", f"concat({', '.join(pieces)})")
+
+
+def number_list(name: str, numbers: str, test: str, meaning: str) -> tuple[str, str]:
+    """The refusal of a list argument whose numbers v do not all pass the test."""
+    passes = f"list_bool_and(list_transform({numbers}, lambda v: ({test}) IS TRUE))"
+    return (
+        f"({passes} AND len({numbers}) <= {limits.MAX_POINTS}) IS NOT TRUE",
+        f"{name} must be a number {meaning}, or a list of up to {limits.MAX_POINTS:,} such numbers.",
+    )
 
 
 def numeric_column(name: str, argument: str | None = None, model: Model | None = None) -> str:

@@ -5,11 +5,11 @@ from typing import Any
 
 from duckipw import limits
 from duckipw.compile import arguments
+from duckipw.compile.arguments import number_list
 from duckipw.compile.audits import Audits
 from duckipw.compile.facts import unit_of
-from duckipw.compile.parts import Choice, Part, Plan, Written, file
-from duckipw.compile.plans.curves import number_list
-from duckipw.compile.stages import RESAMPLES, Stages
+from duckipw.compile.parts import Choice, Part, Plan, Written, file, weights_plan
+from duckipw.compile.stages import BOOTSTRAP, CLUSTERED, RESAMPLES, Stages
 from duckipw.compile.templates import Step
 from duckipw.formula import Sql, Value, text, total
 from duckipw.methods.dose import centre
@@ -92,9 +92,7 @@ def plans(stages: Stages) -> dict[str, Plan]:
         "correlations": correlations,
         "balance": replace(correlations, columns=COLUMNS["correlations"], refusals=[*REFUSALS, *others]),
         "diagnostics": Plan([*balanced, file("dose/diagnostics")], "checks", "outcome_id, place", refusals=REFUSALS),
-        "weights": Plan(
-            [*weighted, file("results/weights")], "row_weights", "", False, "record.*, ipw_weight", refusals=REFUSALS
-        ),
+        "weights": weights_plan([*weighted, file("results/weights")], REFUSALS),
     }
 
 
@@ -120,17 +118,11 @@ def _inference(model: Model) -> Part:
 
     def variances(corrected: bool) -> Part:
         by_unit = file("dose/unit_influence", corrected=corrected)
-        bootstrap = [
-            by_unit,
-            file("inference/bootstrap", name="replicates"),
-            file("inference/clustered", name="bucket_variances", source="buckets"),
-            file("inference/spread"),
-        ]
         sandwich = [
             file("dose/influence_sums", corrected=corrected),
             file("inference/sandwich", blocks=[0] * corrected, summed=True, shares_rows=False),
         ]
-        clustered = [by_unit, file("inference/clustered", name="variances", source="unit_influence")]
-        return Choice({RESAMPLES: bootstrap} if corrected else {}, clustered if model.roles.cluster else sandwich)
+        usual = [by_unit, CLUSTERED] if model.roles.cluster else sandwich
+        return Choice({RESAMPLES: [by_unit, *BOOTSTRAP]} if corrected else {}, usual)
 
     return Choice({arguments.is_fixed(model): [variances(False)]}, [variances(True)])

@@ -58,6 +58,15 @@ class Plan:
     by: int | None = None  # how many of the by columns it shows, if not all
 
 
+def weights_plan(parts: Sequence[Part], refusals: Sequence[tuple[str, str]] = ()) -> Plan:
+    """That of ipw_weights, whose rows are the user's own."""
+    return Plan(parts, "row_weights", "", by_segment=False, select="record.*, ipw_weight", refusals=refusals)
+
+
+def model_plan(rows: Sequence[Part]) -> Plan:
+    return Plan([*rows, file("results/model")], "model_terms", "model_id, block, position, term_id", by_segment=False)
+
+
 def file(path: str, **facts: Any) -> File:
     return File(path, facts)
 

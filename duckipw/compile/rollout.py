@@ -25,10 +25,7 @@ REFUSALS = [
     (f"len({baselines.GIVEN}) > 0", "A roll-out takes no baseline: each cohort's is its own earlier period."),
 ]
 GRAIN = """CASE kind WHEN 'event_study' THEN "aggregate" ELSE 'all' END"""
-AGGREGATION = Written(
-    "aggregation",
-    f"format('SELECT ''{{}}'' AS grain, {{}} AS drops', {GRAIN}, {DROPS})",
-)
+AGGREGATION = Written("aggregation", f"format('SELECT ''{{}}'' AS grain, {{}} AS drops', {GRAIN}, {DROPS})")
 
 
 def plans(model: Model, usual: Callable[[Stages], dict[str, Plan]]) -> dict[str, Plan]:

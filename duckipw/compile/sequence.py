@@ -8,15 +8,15 @@ from duckipw import limits
 from duckipw.compile import amendments, arguments
 from duckipw.compile.arguments import ACROSS, DROPS, SEGMENTED
 from duckipw.compile.audits import Audits
-from duckipw.compile.facts import has_long_terms
-from duckipw.compile.parts import ASKED, Choice, File, Part, Plan, Written, file
-from duckipw.compile.stages import HAS_OTHERS, RESAMPLES, ZEROES, Stages, by_scale
+from duckipw.compile.facts import bucketed, has_long_terms
+from duckipw.compile.parts import ASKED, Choice, File, Part, Plan, Written, file, model_plan, weights_plan
+from duckipw.compile.stages import BOOTSTRAP, CLUSTERED, HAS_OTHERS, RESAMPLES, ZEROES, Stages, by_scale
 from duckipw.compile.templates import Step
 from duckipw.engines.base import OWN_ROWS
 from duckipw.formula import text
 from duckipw.frame.sequence import PERIOD
 from duckipw.spec.calls import ARGUMENTS, COLUMNS
-from duckipw.spec.model import Model
+from duckipw.spec.model import Model, unit_term_sql
 from duckipw.spec.nuisance import Nuisance, Numerator
 from duckipw.status import STATUSES
 
@@ -55,17 +55,14 @@ def facts(model: Model, usual: dict[str, Any]) -> dict[str, Any]:
 def _equation(model: Model, block: int, nuisance: Nuisance) -> dict[str, Any]:
     """A model's estimating equation. Summed over a unit's periods, times `sign`, it is the gradient of ln w."""
     design = model.design
-    terms = {0: "1", **{j: f"x_{j}" for j in design.numeric}}
-    terms |= {
-        j: f"CAST(level_{c} = {j} AS DOUBLE)" for c, category in enumerate(design.categories) for j in category.terms
-    }
-    used = [j for j in terms if j not in nuisance.left_out and (nuisance.uses_arms or design.terms[j].kind != "arm")]
+    kept = (j for j, term in enumerate(design.terms) if nuisance.uses_arms or term.kind != "arm")
+    used = [j for j in kept if j not in nuisance.left_out]
     return {
         "block": block,
         "sign": 1 if isinstance(nuisance, Numerator) else -1,
         "residual": text(nuisance.blocks()[0].residual),
         "used": used,
-        "terms": [terms[j] for j in used],
+        "terms": [unit_term_sql(design, j) if j else "1" for j in used],
     }
 
 
@@ -136,18 +133,9 @@ class SequenceStages(Stages):
         denominators = [equation for equation in equations if equation["sign"] < 0]
         by_models = {test: [file("sequence/influence", fitted=listed)] for test, listed in fitted.items()}
         drawn = "cluster" if model.roles.cluster else "hash(hash(unit_key))"
-        if (model.clusters or model.arms.rows / model.details["horizon"]) > limits.BOOTSTRAP_BUCKETS:
-            drawn += f" % {limits.BOOTSTRAP_BUCKETS}"
-        bootstrap = [
-            file("sequence/unit_influence", unit=drawn),
-            file("inference/bootstrap", name="replicates"),
-            file("inference/clustered", name="bucket_variances", source="buckets"),
-            file("inference/spread"),
-        ]
-        sandwich = [
-            file("sequence/unit_influence", unit="cluster" if model.roles.cluster else None),
-            file("inference/clustered", name="variances", source="unit_influence"),
-        ]
+        drawn = bucketed(drawn, model.clusters or model.arms.rows / model.details["horizon"])
+        bootstrap = [file("sequence/unit_influence", unit=drawn), *BOOTSTRAP]
+        sandwich = [file("sequence/unit_influence", unit="cluster" if model.roles.cluster else None), CLUSTERED]
         influence = Choice(by_models, [file("sequence/influence", fitted=denominators)])
         return Choice({}, [influence, Choice({RESAMPLES: bootstrap}, sandwich)])
 
@@ -183,8 +171,6 @@ def plans(model: Model) -> dict[str, Plan]:
         "periods": by_period("periods", "period_figures", "segment"),
         "balance": by_period("balance", "period_balance", "segment, position, term", *balance),
         "diagnostics": by_period("diagnostics", "checks", "segment, place", file("sequence/checks")),
-        "weights": Plan(weights, "row_weights", "", False, "record.*, ipw_weight", refusals=[only_ate]),
-        "model": Plan(
-            [*stages.rows, file("results/model")], "model_terms", "model_id, block, position, term_id", False
-        ),
+        "weights": weights_plan(weights, [only_ate]),
+        "model": model_plan(stages.rows),
     }

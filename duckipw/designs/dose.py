@@ -10,7 +10,7 @@ from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
 from duckipw.designs.point import Study
 from duckipw.engines.base import Engine, Progress
-from duckipw.errors import InputError
+from duckipw.errors import InputError, check_whole
 from duckipw.fitting.dose import fit_dose
 from duckipw.fitting.dose_prognoses import save_prognoses
 from duckipw.frame.bind import bind, read_roles
@@ -39,6 +39,9 @@ class Dose(Study):
     audits = dose.DoseAudits
     reuses_groups = False
 
+    def with_defaults(self, request: Request) -> Request:
+        return replace(request, estimand=request.estimand or "ATE")
+
     def check(self, request: Request) -> None:
         if request.method not in ("entropy", "normal"):
             raise InputError(
@@ -51,6 +54,7 @@ class Dose(Study):
             raise InputError("design='dose' takes no missing_outcome='weight'. Pass 'zero' or 'drop'.")
         if request.moments is not None and request.method != "entropy":
             raise InputError("moments belongs to method='entropy'. Leave it out.")
+        check_whole("moments", request.moments, 1, limits.MAX_DEGREE)
 
     def bind(self, engine: Engine, request: Request) -> Model:
         own = read_dose(engine, read_roles(engine, request)[0].treatment)

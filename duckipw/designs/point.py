@@ -29,6 +29,10 @@ class Study:
     reuses_groups: ClassVar[bool] = True  # whether a refit can keep the groups that have not changed
     audits: ClassVar[type[Audits]] = Audits  # the queries that the fit runs itself
 
+    def with_defaults(self, request: Request) -> Request:
+        """Where they are not the usual ones."""
+        return request
+
     def check(self, request: Request) -> None:
         """Refuse what the request alone rules out."""
         given = [field.name for field in fields(request) if getattr(request, field.name) != field.default]

@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from duckipw import limits
 from duckipw.compile import fingerprints, rollout
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
 from duckipw.compile.templates import Step, as_query, render
 from duckipw.designs.point import Study
 from duckipw.engines.base import OWN_ROWS, Engine
-from duckipw.errors import InputError
+from duckipw.errors import InputError, check_whole
 from duckipw.frame import cells
 from duckipw.frame.bind import bind
-from duckipw.frame.panel import Panel, read_panel, save_periods
+from duckipw.frame.panel import Panel, read_panel, read_two_arms, save_periods
 from duckipw.frame.settings import behind_outcomes
-from duckipw.frame.treatment import read_arms
 from duckipw.quoting import identifier, literal
 from duckipw.spec.design import Arms
 from duckipw.spec.model import Model
@@ -34,8 +34,12 @@ class Rollout(Study):
     }
     has_own_rows = True
 
+    def with_defaults(self, request: Request) -> Request:
+        return replace(request, estimand=request.estimand or "ATT") if request.balancing else request
+
     def check(self, request: Request) -> None:
         super().check(request)
+        check_whole("anticipation", request.anticipation, 0, limits.MAX_PERIODS - 1)
         if request.estimand not in (None, "ATT"):
             raise InputError(rollout.ONLY_THE_ATT)
         if request.censored:
@@ -50,7 +54,7 @@ class Rollout(Study):
 
     def bind(self, engine: Engine, request: Request) -> Model:
         panel, table = read_panel(engine, request), engine.table
-        arms, periods = read_arms(engine, panel.roles.treatment, request), save_periods(engine, panel)
+        arms, periods = read_two_arms(engine, panel, request), save_periods(engine, panel)
         changing = cells.save_starts(engine, panel, arms, periods)
         cells.save_cells(engine, panel, request, periods, changing)
         cells.save_rows(engine, panel, request, changing)

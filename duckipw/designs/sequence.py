@@ -14,7 +14,7 @@ from duckipw.errors import InputError
 from duckipw.fitting.misfits import save_misfits
 from duckipw.frame import sequence as frames
 from duckipw.frame.bind import bind
-from duckipw.frame.panel import save_periods
+from duckipw.frame.panel import read_two_arms, save_periods
 from duckipw.methods import Logit
 from duckipw.quoting import identifier
 from duckipw.spec.columns import Column
@@ -52,7 +52,7 @@ class Sequence(Study):
 
     def bind(self, engine: Engine, request: Request) -> Model:
         frame = frames.read_frame(engine, request)
-        panel, arms = frame.panel, frames.read_treatment(engine, frame)
+        panel, arms = frame.panel, read_two_arms(engine, frame.panel, request)
         periods = save_periods(engine, panel)
         horizon = request.horizon or periods
         exits = frames.check_histories(engine, frame, periods, horizon)

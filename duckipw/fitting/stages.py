@@ -15,20 +15,11 @@ from duckipw.spec.model import Model
 from duckipw.spec.request import Request
 
 
-def check(engine: Engine, request: Request) -> None:
-    """Refuse what the columns' names and types already rule out."""
-    study = study_of(request.design)
-    study.check(request)
-    study.check_columns(engine, request)
-
-
 def prepare(engine: Engine, request: Request, table_name: str, progress: Progress) -> Model:
     """Read the table and check the request against it. The table is not yet changed."""
-    study = study_of(request.design)
-    study.check(request)
     progress("Reading the columns", 0, 0)
     canary = engine.rows(f"SELECT {CANARY}")[0][0] if engine.dialect.hash_may_change else None
-    return replace(study.bind(engine, request), table_name=table_name, canary=canary)
+    return replace(study_of(request.design).bind(engine, request), table_name=table_name, canary=canary)
 
 
 def complete(engine: Engine, model: Model, earlier: Model | None, progress: Progress) -> tuple[Model, int]:

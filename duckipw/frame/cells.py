@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from duckipw import limits
 from duckipw.engines.base import OWN_ROWS, Engine
-from duckipw.errors import InputError, row_count
+from duckipw.errors import InputError
 from duckipw.frame.panel import Panel, changes, save_histories, units_that
 from duckipw.quoting import identifier
 from duckipw.spec.columns import Column, missing_as_zero
@@ -35,13 +35,6 @@ def save_starts(engine: Engine, panel: Panel, arms: Arms, periods: int) -> bool:
     name, traits = panel.roles.treatment.name, traits_of(panel)
     if periods < 2:
         raise InputError(f"The time {panel.time.name!r} has one value. Add periods from before the treatment.")
-    if len(arms.labels) > 2:
-        raise InputError(f"A roll-out has one treatment, and {name!r} has {len(arms.labels)} values. Recode it.")
-    if arms.rows_without:
-        raise InputError(
-            f"The treatment {name!r} is NULL in {row_count(arms.rows_without)}. Say in every period whether the unit "
-            "is treated."
-        )
     summaries = {
         "cohort": f"min(CASE WHEN {arms.sql} = 1 THEN _ipw_period ELSE {NEVER} END)",
         "last_untreated": f"max(CASE WHEN {arms.sql} = 0 THEN _ipw_period ELSE 0 END)",

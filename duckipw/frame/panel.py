@@ -8,8 +8,10 @@ from duckipw.engines.base import Engine
 from duckipw.errors import InputError, row_count
 from duckipw.frame.bind import read_roles
 from duckipw.frame.collations import foldings
+from duckipw.frame.treatment import read_arms
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
+from duckipw.spec.design import Arms
 from duckipw.spec.model import Roles
 from duckipw.spec.request import Request
 
@@ -50,6 +52,19 @@ def read_panel(engine: Engine, request: Request) -> Panel:
         if column in taken:
             raise InputError(f"The {role} {column.name!r} cannot have a second role in the fit. Leave it out there.")
     return Panel(roles, replace(unit, folding=foldings(engine, [unit]).get(unit.name, ())), time)
+
+
+def read_two_arms(engine: Engine, panel: Panel, request: Request) -> Arms:
+    arms, subject = read_arms(engine, panel.roles.treatment, request), f"The treatment {panel.roles.treatment.name!r}"
+    if len(arms.labels) > 2:
+        raise InputError(f"{subject} has {len(arms.labels)} values, and design={request.design!r} takes 2. Recode it.")
+    if arms.rows_without:
+        left = ", and remove the rows from after a unit left" * (request.design == "sequence")
+        raise InputError(
+            f"{subject} is NULL in {row_count(arms.rows_without)}. Say in every period whether the unit is "
+            f"treated{left}."
+        )
+    return arms
 
 
 def save_periods(engine: Engine, panel: Panel) -> int:

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 from duckipw import limits
 from duckipw.engines.base import OWN_ROWS, Engine
-from duckipw.errors import InputError, row_count
+from duckipw.errors import InputError
 from duckipw.frame.covariates import Covariates, read_covariates
 from duckipw.frame.lags import Lag, read_lags
 from duckipw.frame.panel import Panel, changes, read_panel, save_histories, units_that
-from duckipw.frame.treatment import read_arms
 from duckipw.quoting import identifier
 from duckipw.spec import columns
 from duckipw.spec.columns import Column
@@ -61,19 +60,6 @@ def read_frame(engine: Engine, request: Request) -> Frame:
         if columns.lookup(types, name):
             raise InputError(f"The table has a column named {name!r}, which the fit makes itself. Rename it.")
     return Frame(read_panel(described, request), request, read_covariates(described, types, request), lags)
-
-
-def read_treatment(engine: Engine, frame: Frame) -> Arms:
-    treatment = frame.panel.roles.treatment
-    arms = read_arms(engine, treatment, frame.request)
-    if len(arms.labels) > 2:
-        raise InputError(f"A sequence has two arms, and {treatment.name!r} has {len(arms.labels)} values. Recode it.")
-    if arms.rows_without:
-        raise InputError(
-            f"The treatment {treatment.name!r} is NULL in {row_count(arms.rows_without)}. Say in every period whether "
-            "the unit was treated, and remove the rows from after a unit left."
-        )
-    return arms
 
 
 def check_histories(engine: Engine, frame: Frame, periods: int, horizon: int) -> list[int]:

@@ -8,7 +8,6 @@ from typing import Any
 
 from duckipw.cohorts.recipe import SOURCES, Recipe, make_recipe
 from duckipw.credentials import safe_source
-from duckipw.designs import study_of
 from duckipw.engines.duckdb import attachments
 from duckipw.engines.duckdb.sources import DATA_PATH, in_folder
 from duckipw.errors import InputError, did_you_mean
@@ -131,7 +130,6 @@ def _wanted(arguments: dict[str, Any], folder: Path) -> WantedFit:
             raise InputError(f'Say which {key} is meant: {key} = "...".')
     source = arguments.pop("table")
     request = make_request(**arguments)
-    study_of(request.design).check(request)
     return WantedFit(in_folder(source, folder), bool(DATA_PATH.match(source)), arguments, request)
 
 

@@ -53,10 +53,8 @@ class Balancing:
     bent: tuple[int, ...] = ()  # the covariates that are made uncorrelated with those as well
 
     def marginals(self, dose: Values, x: Values) -> Values:
-        scaled, higher = (
-            [value * scale for value, scale in zip(x, self.scales, strict=True)],
-            range(2, self.moments + 1),
-        )
+        scaled = [value * scale for value, scale in zip(x, self.scales, strict=True)]
+        higher = range(2, self.moments + 1)
         powered = [scaled[j] for j in self.powered] + dose[: not self.curves]
         return [*dose[: 1 + self.curves], *scaled, *(math.prod([value] * k) for k in higher for value in powered)]
 

@@ -53,17 +53,8 @@ def of_age(test: str) -> str:
 # Sums made in parallel differ in their last digits from run to run.
 SAME = "1e-9"
 
-COMPARED: tuple[str, ...] = (
-    "run_id",
-    "estimate",
-    "status",
-    "n_treated",
-    "n_control",
-    "n_excluded",
-    "mean_treated",
-    "mean_control",
-)
-COMPARED += ("ess", "max_abs_smd", "description", "arguments")
+COMPARED = ["run_id", "estimate", "status", "n_treated", "n_control", "n_excluded", "mean_treated", "mean_control"]
+COMPARED += ["ess", "max_abs_smd", "description", "arguments"]
 
 # The views are in SQL that DuckDB and PostgreSQL share.
 CHANGES = f"""

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from duckipw.sections.curves import INTERVAL
-from duckipw.sections.section import Curve, Row, Section
+from duckipw.sections.section import INTERVAL, Curve, Row, Section
 from duckipw.spec.calls import cell_names
 
 

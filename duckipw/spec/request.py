@@ -7,7 +7,6 @@ from typing import Any
 
 from duckipw import designs
 from duckipw.errors import InputError, one_of
-from duckipw.limits import MAX_DEGREE, MAX_PERIODS
 from duckipw.methods import BALANCING, METHODS, OUTCOME_MODELS
 from duckipw.spec.calls import ARGUMENTS
 from duckipw.spec.estimands import ESTIMANDS, MAIN_ESTIMANDS
@@ -147,11 +146,9 @@ def make_request(**given: Any) -> Request:
     if request.in_trial:
         _check_trial(request)
         request = replace(request, estimand="ATE")
-    if request.design == "dose":
-        request = replace(request, estimand=request.estimand or "ATE")
-        designs.study_of("dose").check(request)  # first, since the remedies below are for arms
-    if request.design == "rollout" and request.balancing:  # it has no other
-        request = replace(request, estimand=request.estimand or "ATT")
+    study = designs.study_of(request.design)
+    request = study.with_defaults(request)
+    study.check(request)  # first, since the remedies below are for the usual design
     if request.auto:
         request = replace(request, estimand=request.estimand or "ATT", outcome_model=request.outcome_model or "auto")
     if request.learned and request.outcome and request.outcome_model is None:
@@ -238,14 +235,6 @@ def _check_combination(request: Request) -> None:
         (
             not isinstance(request.seed, int) or not 0 <= request.seed < 2**31,
             f"seed must be a whole number from 0 to 2^31 - 1; got {request.seed!r}.",
-        ),
-        (
-            not isinstance(request.anticipation, int | None) or not 0 <= (request.anticipation or 0) < MAX_PERIODS,
-            f"anticipation must be a whole number from 0 to {MAX_PERIODS - 1}; got {request.anticipation!r}.",
-        ),
-        (
-            request.moments is not None and not (type(request.moments) is int and 1 <= request.moments <= MAX_DEGREE),
-            f"moments must be a whole number from 1 to {MAX_DEGREE}; got {request.moments!r}.",
         ),
         (method == "normal" and request.design != "dose", "method='normal' belongs to design='dose'. Pass that too."),
         (request.auto and not request.outcome, "method='auto' chooses its terms for an outcome. Pass outcome too."),

@@ -18,7 +18,6 @@ class Reason:
     status: str | None = None  # without one, it only informs
 
     def explained(self, **figures: object) -> str:
-
         return self.message.format(**vars(limits), **figures)
 
 

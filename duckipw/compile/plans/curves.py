@@ -1,8 +1,7 @@
 """The plans of the macros that compare the arms' whole distributions."""
 
-from duckipw import limits
 from duckipw.compile import pieces
-from duckipw.compile.arguments import POOLED, numeric_column, quoted_text
+from duckipw.compile.arguments import POOLED, number_list, numeric_column, quoted_text
 from duckipw.compile.parts import Choice, Part, Plan, Written, file
 from duckipw.compile.stages import Stages
 from duckipw.quoting import literal
@@ -23,14 +22,6 @@ PIECES = {
     "hazard_ratio": pieces.Pieces(["a"], EVENTS | COMPARED_EVENTS),
     "quantiles": pieces.Pieces(["a"], {}),
 }
-
-
-def number_list(name: str, numbers: str, test: str, meaning: str) -> tuple[str, str]:
-    passes = f"list_bool_and(list_transform({numbers}, lambda v: ({test}) IS TRUE))"
-    return (
-        f"({passes} AND len({numbers}) <= {limits.MAX_POINTS}) IS NOT TRUE",
-        f"{name} must be a number {meaning}, or a list of up to {limits.MAX_POINTS:,} such numbers.",
-    )
 
 
 def plans(stages: Stages) -> dict[str, Plan]:

@@ -1,7 +1,7 @@
 """The plans of the effect macros, and of those that check a fit."""
 
 from duckipw.compile.arguments import defaults
-from duckipw.compile.parts import Plan, file
+from duckipw.compile.parts import Plan, file, model_plan, weights_plan
 from duckipw.compile.stages import Stages, by_scale
 from duckipw.quoting import literal
 
@@ -40,10 +40,8 @@ def plans(stages: Stages) -> dict[str, Plan]:
         "diagnostics": Plan(
             [*weights, stages.audit, stages.verdicts, file("results/diagnostics")], "checks", f"{BY_POPULATION}, place"
         ),
-        "weights": Plan([*weights, file("results/weights")], "row_weights", "", False, "record.*, ipw_weight"),
-        "model": Plan(
-            [*stages.rows, file("results/model")], "model_terms", "model_id, block, position, term_id", False
-        ),
+        "weights": weights_plan([*weights, file("results/weights")]),
+        "model": model_plan(stages.rows),
         "calibration": Plan(binned, "score_bins", "contrast, bin"),
         "overlap": Plan(binned, "score_bins", "contrast, bin"),
     }

@@ -142,7 +142,7 @@ def _make_room(engine: DuckEngine, found: TableName, source: str, request: Reque
     """Check the request on the source, so that a bad one costs no copy and harms no earlier one."""
     con, table = engine.con, engine.name
     engine.table = f"({sources.query(con, source, found)})"
-    stages.check(engine, request)
+    study_of(request.design).check_columns(engine, request)
     _check_where(engine, request)
     if exists := bool(find_table(con, table.sql)):
         if not views.is_ours(con, found):

@@ -7,7 +7,7 @@ import duckdb
 import sqlglot
 from sqlglot import exp
 
-from duckipw.engines.duckdb.digests import column_types
+from duckipw.engines.duckdb.connections import column_types
 from duckipw.errors import InputError
 from duckipw.spec.columns import Column
 
@@ -75,13 +75,9 @@ def _typing(con: duckdb.DuckDBPyConnection, table: str) -> Callable[[str], str]:
     def kind_of(value: str) -> str:
         (kind,) = column_types(con, f"SELECT {value} FROM {table}").values()
         column = Column("", "", kind, ())
-        return (
-            "whole number"
-            if column.is_integer
-            else "number"
-            if column.is_number and kind != "BOOLEAN"
-            else kind.lower()
-        )
+        if column.is_integer:
+            return "whole number"
+        return "number" if column.is_number and kind != "BOOLEAN" else kind.lower()
 
     return kind_of
 
