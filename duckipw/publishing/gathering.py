@@ -65,9 +65,9 @@ def _effects(fit: Fit, rows: Callable[..., list[Row]], estimand: str | None, arg
 
 
 def _with_settings(effects: list[Row], arguments: Mapping[str, Any]) -> list[Row]:
-    settings = {name: arguments.get(name, ARGUMENTS[name].default) for name in ("level", "scale", "per")}
+    level, scale = (arguments.get(name, ARGUMENTS[name].default) for name in ("level", "scale"))
     for row in effects:
-        row |= {"confidence_level": settings["level"], "scale": settings["scale"].lower(), "per": settings["per"]}
+        row |= {"confidence_level": level, "scale": scale.lower(), "per": next(iter(entries(arguments, "per")), None)}
     return effects
 
 

@@ -8,7 +8,7 @@ SECTIONS = [
         "Did it pay?",
         "Profit is the margin on the total effect, less the cost. ROI is profit over cost, and ROAS is the total "
         "effect over cost.",
-        applies=lambda request, arguments: "cost" in arguments,
+        applies=lambda request, arguments: "cost" in arguments or "cost_sql" in arguments,
         keys={},
         figures={"cost": "Cost", "margin": "", "n_treated": "", "n_control": ""}
         | {name + end: "" for name in ("total", "profit", "roi", "roas") for end in ("", "_ci_low", "_ci_high")},

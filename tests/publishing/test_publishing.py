@@ -244,3 +244,10 @@ def test_bad_input_writes_nothing(warehouse, tmp_path, to, arguments, message):
     with pytest.raises(InputError, match=message):
         publish(warehouse, tmp_path / to, **arguments)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_an_expression_is_published_as_its_column_would_be(warehouse, tmp_path):
+    publish(warehouse, tmp_path / "out.duckdb", estimand="ATT", cost_sql="1 + flag", per_sql="2 + flag")
+    with duckdb.connect(tmp_path / "out.duckdb") as con:
+        assert con.execute("SELECT per, cost > 0 FROM effects, roi").fetchall() == [("2 + flag", True)]
