@@ -36,6 +36,7 @@ class Dose(Study):
         "in_trial": "Its curve is for the rows that were given a dose.",
         "frequency": "Repeat the rows.",
     }
+    default_method = "entropy"
     audits = dose.DoseAudits
     reuses_groups = False
 

@@ -25,6 +25,7 @@ class Study:
     takes: ClassVar[tuple[str, ...]] = ()  # those of its arguments that only some designs have
     needs: ClassVar[tuple[str, ...]] = ()
     refuses: ClassVar[Mapping[str, str]] = {}  # common arguments that have no meaning here, each with why
+    default_method: ClassVar[str] = "logit"
     has_own_rows: ClassVar[bool] = False  # whether `bind` saves the side table OWN_ROWS, which is then what is fitted
     reuses_groups: ClassVar[bool] = True  # whether a refit can keep the groups that have not changed
     audits: ClassVar[type[Audits]] = Audits  # the queries that the fit runs itself

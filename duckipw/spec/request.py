@@ -122,8 +122,9 @@ def make_request(**given: Any) -> Request:
         if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
             raise InputError(f"{argument} must be one name, as text; got {value!r}.")
     given["design"] = one_of("design", given.get("design", "point"), designs.NAMES)
+    study = designs.study_of(given["design"])
     if given.get("method") is None:
-        given["method"] = "entropy" if given["design"] == "dose" else Request.method
+        given["method"] = study.default_method
     given["method"] = _model("method", given["method"], [*PARAMETRIC, "auto", "boosting"], "predict_proba")
     if given.get("outcome_model") is not None:
         choices = [*OUTCOME_MODELS, "boosting", *["auto"] * (given["method"] == "auto")]
@@ -146,7 +147,6 @@ def make_request(**given: Any) -> Request:
     if request.in_trial:
         _check_trial(request)
         request = replace(request, estimand="ATE")
-    study = designs.study_of(request.design)
     request = study.with_defaults(request)
     study.check(request)  # first, since the remedies below are for the usual design
     if request.auto:
