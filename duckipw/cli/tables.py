@@ -161,7 +161,8 @@ def _write_messages(screen: Console, rows: Sequence[Row], groups: Sequence[str],
     if groups and len(by_message) > 2:
         shown = 1
         screen.print()
-        for code, times in Counter(code for row in rows for code in row.get("reasons") or ()).most_common():
+        causes = (code for row in rows for code in row.get("reasons") or () if not code.endswith("advice"))
+        for code, times in Counter(causes).most_common():
             named_rows = listed([row for row in rows if code in row["reasons"]])
             screen.print(Text.assemble((code, "bold"), f" in {times:,} of {len(rows):,} rows: {named_rows}"))
     for message, its_rows in islice(by_message.items(), shown):

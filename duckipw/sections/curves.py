@@ -1,5 +1,6 @@
 """Survival curves, the hazard ratio and quantile effects, where the user names their arguments."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -31,9 +32,20 @@ def _without_small_steps(rows: list[Row]) -> list[Row]:
 
 
 def _rows_in_tail(row: Row) -> float:
-    """A quantile is some row's value, but tells of no row in particular unless few lie beyond it."""
     sizes = [row[f"ess_{arm}"] or 0 for arm in ARMS]
     return min(row["quantile"], 1 - row["quantile"]) * min(sizes)
+
+
+def _rounded(rows: list[Row]) -> list[Row]:
+    """A quantile is one row's value, so it keeps only the digits that its error supports. Ties have no error."""
+
+    def blurred(value: float | None, error: float | None) -> float | None:
+        if value is None or error is None:
+            return None
+        return round(value, -math.floor(math.log10(error / 5))) if error else value
+
+    figures = ("quantile_treated", "quantile_control", "estimate", "ci_low", "ci_high")
+    return [row | {name: blurred(row[name], row["std_error"]) for name in figures} for row in rows]
 
 
 SECTIONS = [
@@ -66,5 +78,6 @@ SECTIONS = [
         figures=QUANTILES,
         curve=Curve("quantile", joined=False),
         behind=_rows_in_tail,
+        withhold=_rounded,
     ),
 ]

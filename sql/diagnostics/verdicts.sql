@@ -47,7 +47,8 @@ SELECT *,
     CASE WHEN segmented THEN {{ sentence("use_by") }} END AS remedy
     {% else %}
     CASE {{ "WHEN numeric_code OR later_covariate THEN NULL " if has_flaws }}WHEN {{ offers_auto | lower }} AND {{ served_by_auto() }} THEN {{ sentence("use_auto", segments=segments,
-        for_estimand="CASE WHEN estimand <> 'ATT' THEN " ~ sentence("auto_estimand") ~ " END", other_changes=changes_for_auto) }}
+        for_estimand="CASE WHEN estimand <> 'ATT' THEN " ~ sentence("auto_estimand") ~ " END", other_changes=changes_for_auto,
+        first="CASE WHEN absent_level IS NULL AND (some_without_counterparts OR thin_tail OR extreme_weights) THEN " ~ sentence("auto_first") ~ " END") }}
         ELSE {{ sentence("fit_scores" if supplied else "add_terms", segments=segments) }} END AS remedy
     {% endif %}
 FROM {{ "flawed" if has_flaws else "figures" }}

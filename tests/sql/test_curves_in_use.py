@@ -9,6 +9,7 @@ from pytest import approx
 from scipy import special
 from support import campaign, fit, flat
 
+import duckipw
 from duckipw.cli import main
 
 
@@ -49,3 +50,15 @@ def test_a_view_and_the_command_line_give_the_tables_answer(tmp_path, capsys, ma
     flags = [f"--{name}={value}" for name, value in arguments.items()]
     main([macro.replace("_", "-"), str(path), "t", *flags, "--format", "json"])
     assert flat(json.loads(capsys.readouterr().out)[0]) == approx(flat(expected))
+
+
+def test_a_published_quantile_is_no_rows_value(con, tmp_path):
+    frame = campaign(600)
+    fitted = fit(con, frame)
+    (exact,) = fitted.rows("quantiles", quantiles=0.5)
+    duckipw.publish(fitted, tmp_path / "shown.duckdb", quantiles=[0.5])
+    with duckdb.connect(tmp_path / "shown.duckdb") as published:
+        shown = published.sql("SELECT quantile_treated, quantile_control, estimate FROM quantiles").fetchone()
+    assert exact["quantile_treated"] in set(frame.y) and not set(shown) & set(frame.y)
+    wanted = [exact[name] for name in ("quantile_treated", "quantile_control", "estimate")]
+    assert list(shown) == approx(wanted, abs=exact["std_error"] / 10)
