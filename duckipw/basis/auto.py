@@ -11,7 +11,7 @@ import numpy as np
 
 from duckipw import limits
 from duckipw.basis.basis import choose_basis
-from duckipw.basis.entropy import Balancer
+from duckipw.basis.entropy import Balancer, Total
 from duckipw.basis.matrix import Matrix
 from duckipw.basis.ridge import ridge
 from duckipw.basis.study import Study, solve
@@ -81,8 +81,8 @@ class Auto:
             start = np.log(target[0] / weight.sum()) * (np.arange(terms.terms) == 0)
             balancer = balancers[arm] = Balancer(penalty, start, 1e-10)
             while balancer.running:
-                balancer.add(own, weight, target)
-                balancer.advance()
+                balancer.add(own, weight)
+                balancer.advance(target)
         return balancers
 
     def _find_edges(self, study: Study, terms: Matrix) -> dict[int, tuple[np.ndarray, float]]:
@@ -127,20 +127,26 @@ class Auto:
         # The last step, which is still taken, leaves about the square of its gain.
         penalty, last_gain = self._penalty(self.counts), 0.01 / np.sqrt(self.counts.sum())
         self.balancers = {arm: Balancer(penalty, old.coefficients, last_gain) for arm, old in self.balancers.items()}
+        self._target_sums, self._unsummed = Total(), self.target
 
     @property
     def running(self) -> dict[int, Balancer]:
         return {arm: balancer for arm, balancer in self.balancers.items() if balancer.running}
 
-    def add(self, x: np.ndarray, codes: np.ndarray, arms: np.ndarray, weight: np.ndarray) -> None:
-        terms = self.basis.matrix(x, codes)
-        target = terms.sums(weight * np.isin(arms, self.target))
-        for arm, balancer in self.running.items():
-            balancer.add(terms[arms == arm], weight[arms == arm], target)
+    def add(self, x: np.ndarray, codes: np.ndarray, arms: np.ndarray, weight: np.ndarray, worker: int = 0) -> None:
+        """The target's sums do not change, so only the first pass makes them."""
+        for arm in sorted({*self.running, *self._unsummed}):
+            rows = np.flatnonzero(arms == arm)
+            terms = self.basis.matrix(x.take(rows, axis=1), codes[:, rows])
+            if arm in self._unsummed:
+                self._target_sums.add(terms.sums(weight[rows]), worker)
+            if arm in self.running:
+                self.balancers[arm].add(terms, weight[rows], worker)
 
     def advance(self) -> None:
+        self._unsummed = []
         for balancer in self.running.values():
-            balancer.advance()
+            balancer.advance(self._target_sums.value())
 
     def predict(
         self, x: np.ndarray, codes: np.ndarray, arms: np.ndarray, units: np.ndarray

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duckipw.basis.curves import Curve, evaluate
+from duckipw.basis.curves import Curve, each_curve, evaluate
 from duckipw.basis.expansion import expand
 from duckipw.basis.matrix import Matrix
 from duckipw.basis.shapes import Logarithm, Shape
@@ -36,10 +36,12 @@ class Basis:
     spans: np.ndarray  # from its lowest value to its highest
 
     def matrix(self, x: np.ndarray, codes: np.ndarray) -> Matrix:
-        values = evaluate(self.curves, _with_logarithms(x, self.logarithms), codes)
-        values -= self.centres[:, None]
-        values /= self.scales[:, None]
-        dense = np.vstack([np.ones(x.shape[1]), values])
+        dense = np.empty((1 + len(self.curves), x.shape[1]))
+        dense[0] = 1
+        found = each_curve(self.curves, _with_logarithms(x, self.logarithms), codes)
+        for into, values, centre, scale in zip(dense[1:], found, self.centres, self.scales, strict=True):
+            np.subtract(values, centre, out=into)  # while the curve is still in the cache
+            into *= 1 / scale
         # A row without a sampling weight may have a level that no other has. It counts for nothing.
         places = self.levels.searchsorted(codes).clip(max=len(self.levels) - 1)
         return Matrix(dense, len(dense) + places, len(self.exact))

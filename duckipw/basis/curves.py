@@ -4,8 +4,9 @@ A ramp is a covariate, rescaled and held between two bounds. A wide one is a pie
 interaction, and a steep one is a comparison in a rule. So one SQL expression can evaluate any group's terms.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,11 +47,14 @@ class Curve(NamedTuple):
 def evaluate(curves: Sequence[Curve], x: np.ndarray, codes: Sequence[np.ndarray] | np.ndarray = ()) -> np.ndarray:
     """(curves, rows)."""
     values = np.empty((len(curves), x.shape[1]))
-    shared = {ramp: ramp.at(x) for ramp in {r for curve in curves if len(curve.ramps) > 1 for r in curve.ramps}}
-    for into, (_, ramps, by_level) in zip(values, curves, strict=True):
-        into[:] = shared[ramps[0]] if len(ramps) > 1 else ramps[0].at(x) if ramps else 1
-        for ramp in ramps[1:]:
-            into *= shared[ramp]
-        if by_level:
-            into *= np.take(by_level.values, codes[by_level.category])
+    for into, found in zip(values, each_curve(curves, x, codes), strict=True):
+        into[:] = found
     return values
+
+
+def each_curve(curves: Sequence[Curve], x: np.ndarray, codes: Sequence[np.ndarray] | np.ndarray) -> Iterator[Any]:
+    shared = {ramp: ramp.at(x) for ramp in {r for curve in curves if len(curve.ramps) > 1 for r in curve.ramps}}
+    for _, ramps, by_level in curves:
+        factors = [shared[ramp] if ramp in shared else ramp.at(x) for ramp in ramps]
+        factors += [np.take(by_level.values, codes[by_level.category])] if by_level else []
+        yield reduce(np.multiply, factors) if factors else 1.0

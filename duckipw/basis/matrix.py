@@ -20,7 +20,8 @@ class Matrix:
         return self.dense.shape[1]
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Matrix":
-        return Matrix(self.dense[:, rows], self.codes[:, rows], self.terms)
+        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(np.arange(len(self))[rows], axis=1)
+        return Matrix(dense, self.codes[:, rows], self.terms)
 
     def chunks(self) -> Iterator["Matrix"]:
         size = CHUNK_CELLS // self.terms + 1

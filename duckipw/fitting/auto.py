@@ -15,6 +15,7 @@ from duckipw.fitting import studies
 from duckipw.fitting.rows import Rows, joined
 from duckipw.fitting.scores import probability_values
 from duckipw.fitting.stream import Stream
+from duckipw.fitting.workers import MAX_WORKERS, WORKER_CELLS, in_workers
 from duckipw.fitting.writing import HELD_VALUES, row_identity, write_predictions
 from duckipw.formula import Sql, exp
 from duckipw.spec.model import Model
@@ -71,17 +72,20 @@ class _Groups:
     def balance(self, large: list[int]) -> None:
         """Newton steps on all rows, one scan a step."""
 
-        def add(batches: Iterator[pa.RecordBatch]) -> Iterator[None]:
-            for rows in self._parts(batches):
-                columns = rows.columns
-                self.fitted[rows.group].add(rows.dense[self.places], rows.codes, columns["arm"], columns["weight"])
+        def add(worker: int, rows: Rows) -> None:
+            arms, weight = rows.columns["arm"], rows.columns["weight"]
+            self.fitted[rows.group].add(rows.dense[self.places], rows.codes, arms, weight, worker)
+
+        def scan(batches: Iterator[pa.RecordBatch]) -> Iterator[None]:
+            cells = sum(len(self.fitted[group].basis.exact) ** 2 for group in large) * self.model.method.arms
+            in_workers(max(1, min(MAX_WORKERS, WORKER_CELLS // cells)), self._parts(batches), add, lambda: None)
             yield None
 
         for group in large:
             self.fitted[group].resume()
         while large := [group for group in large if self.fitted[group].running]:
             self.progress("Balancing", 0, 0)
-            self.stream.engine.map_batches(self.stream.select(large, where=self.stream.has_weight), add)
+            self.stream.engine.map_batches(self.stream.select(large, where=self.stream.has_weight), scan)
             for group in large:
                 self.fitted[group].advance()
 

@@ -15,14 +15,13 @@ from duckipw.fitting import covariance, quasi_newton
 from duckipw.fitting.stream import SAMPLE_CELLS, Counts, Stream
 from duckipw.fitting.tasks import Key, Task
 from duckipw.fitting.work import Point, Work, hessian_cells
-from duckipw.fitting.workers import MAX_WORKERS
+from duckipw.fitting.workers import MAX_WORKERS, WORKER_CELLS
 from duckipw.solver.kernel import Sums
 from duckipw.solver.newton import LAST_STEP_STREAMED, Newton
 from duckipw.solver.problem import Failure, Solution
 
 SHORT_STEP = 1.5e-3  # as `Problem.reach`: after a shorter step, a sample stands in for the next pass
 CORRECTION_ROWS = 100_000  # in that sample
-WORKER_CELLS = 10_000_000  # in all workers' Hessians
 
 
 def solve_groups(

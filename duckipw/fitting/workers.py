@@ -10,6 +10,7 @@ from typing import TypeVar
 Job = TypeVar("Job")
 MAX_THREADS = 8
 MAX_WORKERS = 2 * MAX_THREADS  # with workers to spare, a thread that falls behind holds no other up
+WORKER_CELLS = 10_000_000  # in all workers' Hessians
 REPORT_SECONDS = 0.1
 
 

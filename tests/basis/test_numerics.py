@@ -53,9 +53,9 @@ def test_entropy_weights_miss_the_target_by_the_penalty_times_the_coefficient(se
     weight, target = rng.uniform(0.5, 2, 60), full @ rng.exponential(size=60)
     balancer = Balancer(tolerance * (np.arange(9) > 0), np.zeros(9), 1e-14)
     while balancer.running:
-        balancer.add(terms[:cut], weight[:cut], target)
-        balancer.add(terms[cut:], weight[cut:], 0 * target)
-        balancer.advance()
+        balancer.add(terms[:cut], weight[:cut])
+        balancer.add(terms[cut:], weight[cut:])
+        balancer.advance(target)
     missed = (target - full @ (weight * np.exp(balancer.coefficients @ full))) / target[0]
     assert missed == pytest.approx(balancer.penalty * balancer.coefficients, abs=1e-8)
 
