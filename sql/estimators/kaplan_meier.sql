@@ -32,14 +32,22 @@ FROM times CROSS JOIN (VALUES ('survival'), ('rmst')) AS measures (measure)
 {% endfilter %}
 
 -- A cut is a time asked for. Each curve gets a row there, even if no row leaves then.
+-- Rows that outlast every time asked for are all alike, so they share one step, and need no sorting.
+{% filter rows("followed") %}
+SELECT *, least(value, past_last) AS time
+FROM on_curves CROSS JOIN (SELECT nextafter(max(time), CAST('inf' AS DOUBLE)) AS past_last FROM times)
+{% endfilter %}
+
 {% filter rows("risk_sets") %}
 SELECT curve_id, time, is_cut, events, sum(leaving) OVER (PARTITION BY curve_id ORDER BY time DESC ROWS UNBOUNDED PRECEDING) AS at_risk
 FROM (
     SELECT curve_id, time, max(is_cut) AS is_cut, sum(w * event) AS events, sum(w) AS leaving
     FROM (
-        SELECT curve_id, value AS time, 0 AS is_cut, w, event FROM on_curves
+        SELECT curve_id, time, 0 AS is_cut, w, event FROM followed
         UNION ALL
         SELECT curve_id, time, 1, 0, 0 FROM curves CROSS JOIN times
+        UNION ALL
+        SELECT curve_id, 0, 0, 0, 0 FROM curves
     )
     GROUP BY ALL
 )
@@ -48,8 +56,7 @@ FROM (
 -- jump is 1 / (r - d). Once no row is left, the curve is 0 whatever the weights, and nothing has influence on it.
 {% filter rows("survival_steps") %}
 SELECT curve_id, time, is_cut, jump, CAST(sum(is_cut) OVER so_far AS INTEGER) AS cuts_reached,
-    product(1 - hazard) OVER so_far AS S, sum(hazard * jump) OVER so_far AS G, coalesce(lead(time) OVER so_far - time, 0) AS width,
-    min(time) OVER so_far AS first_time
+    product(1 - hazard) OVER so_far AS S, sum(hazard * jump) OVER so_far AS G, coalesce(lead(time) OVER so_far - time, 0) AS width
 FROM (
     SELECT *, CASE WHEN events > 0 THEN least(events / at_risk, 1) ELSE 0 END AS hazard,
         CASE WHEN at_risk > events THEN 1 / (at_risk - events) ELSE 0 END AS jump
@@ -61,16 +68,16 @@ WINDOW so_far AS ({{ so_far }})
 -- area is A, and G_area is B.
 {% filter sums("survival_curves") %}
 SELECT curve_id, time, is_cut, cuts_reached, jump, S, G,
-    first_time + sum(S * width) OVER so_far - S * width AS area, sum(S * G * width) OVER so_far - S * G * width AS G_area
+    sum(S * width) OVER so_far - S * width AS area, sum(S * G * width) OVER so_far - S * G * width AS G_area
 FROM survival_steps
 WINDOW so_far AS ({{ so_far }})
 {% endfilter %}
 
 -- A row that is censored at a time asked for has survived it, and so goes in the next piece.
 {% filter rows("influence") %}
-SELECT on_curves.*, w AS phi, w AS phi_weight, cuts_reached + CASE event WHEN 1 THEN 1 - is_cut ELSE 1 END AS piece,
+SELECT followed.* EXCLUDE (time), w AS phi, w AS phi_weight, cuts_reached + CASE event WHEN 1 THEN 1 - is_cut ELSE 1 END AS piece,
     G - event * jump AS a, G_area - a * area AS b
-FROM on_curves JOIN survival_curves ON survival_curves.curve_id = on_curves.curve_id AND time = value
+FROM followed JOIN survival_curves USING (curve_id, time)
 {% endfilter %}
 
 {% filter sums("cuts") %}
