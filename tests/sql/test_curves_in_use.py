@@ -58,7 +58,7 @@ def test_a_published_quantile_is_no_rows_value(con, tmp_path):
     (exact,) = fitted.rows("quantiles", quantiles=0.5)
     duckipw.publish(fitted, tmp_path / "shown.duckdb", quantiles=[0.5])
     with duckdb.connect(tmp_path / "shown.duckdb") as published:
-        shown = published.sql("SELECT quantile_treated, quantile_control, estimate FROM quantiles").fetchone()
+        (shown,) = published.sql("SELECT quantile_treated, quantile_control, estimate FROM quantiles").fetchall()
     assert exact["quantile_treated"] in set(frame.y) and not set(shown) & set(frame.y)
     wanted = [exact[name] for name in ("quantile_treated", "quantile_control", "estimate")]
     assert list(shown) == approx(wanted, abs=exact["std_error"] / 10)
