@@ -38,6 +38,11 @@ def in_block_sample(row_id: str, share: float | str) -> str:
     return f"((({row_id} >> 11) * 40503) & 65535) < {blocks}"
 
 
+def numbered(table: str) -> str:
+    """Rows without a row id, with _ipw_place in its stead. It costs a whole scan, in one thread."""
+    return f"(SELECT *, row_number() OVER () AS _ipw_place FROM {table})"
+
+
 class Engine(Protocol):
     """One fit's access to its table, and to the side tables that hold its model."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckipw.engines.base import Engine, in_block_sample
+from duckipw.engines.base import Engine, in_block_sample, numbered
 from duckipw.fitting.rows import Reader
 from duckipw.quoting import literal
 from duckipw.spec.design import Term
@@ -112,8 +112,7 @@ class Stream:
         cell = f"{self.group} * {self.strata} + {arm} + 1"
         rate = f"list_extract({literal(keep_rates.ravel().tolist())}, greatest({cell}, 1))"
         if not row:
-            numbered = f"(SELECT *, row_number() OVER () AS _ipw_place FROM {self.engine.table})"
-            return numbered, in_block_sample("_ipw_place", rate), rate
+            return numbered(self.engine.table), in_block_sample("_ipw_place", rate), rate
         # A test that reads no column, in a query of its own, lets DuckDB skip blocks.
         blocks = f"(SELECT *, {row} AS {row} FROM {self.engine.table} WHERE {in_block_sample(row, highest)})"
         return None if self.engine.distributed else blocks, in_block_sample(row, rate), rate

@@ -48,7 +48,7 @@ def bind(engine: Engine, request: Request, own: tuple[Arms, Nuisance] | None = N
     if roles.score and len(arms.labels) > 2:
         raise InputError("score supplies the probability of one arm, so it needs two arms. Leave it out.")
     row_id = engine.dialect.row_id(names)
-    profiler = Profiler(engine, arms.rows, row_id, roles.frequency, total)
+    profiler = Profiler(engine, arms.rows, row_id, roles.frequency, total, roles.inputs)
     design = build_design(profiler, covariates, arms if request.censored else None)
     model = Model(
         request, roles, arms, design, own[1:] if own else _nuisances(request, roles, arms), engine.token, row_id

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckipw import limits
-from duckipw.engines.base import Engine, in_block_sample
+from duckipw.engines.base import Engine, in_block_sample, numbered
 from duckipw.errors import InputError
 from duckipw.frame.dates import refuse_dates_as_digits, refuse_dates_as_text
 from duckipw.quoting import literal
@@ -35,14 +35,26 @@ class Extent(NamedTuple):
 
 class Profiler:
     def __init__(
-        self, engine: Engine, rows: int, row_id: str | None, frequency: Column | None = None, total: int = 0
+        self,
+        engine: Engine,
+        rows: int,
+        row_id: str | None,
+        frequency: Column | None = None,
+        total: int = 0,
+        inputs: Sequence[Column] = (),
     ) -> None:
-        """`total` is the sum of the `frequency`."""
+        """`total` is the sum of the `frequency`. `inputs` are the table's columns that the fit reads."""
         self.engine, self.rows, self.frequency, self.represented = engine, rows, frequency, total or rows
         self._extents: dict[str, Extent] = {}  # by covariate
-        self.is_sampled, self.sampled = bool(row_id) and rows > 2 * SAMPLE_ROWS, engine.table
-        if self.is_sampled:
-            self.sampled += f" WHERE {in_block_sample(str(row_id), SAMPLE_ROWS / rows)}"
+        self.is_sampled, self.sampled = rows > 2 * SAMPLE_ROWS, engine.table
+        if self.is_sampled and row_id:
+            self.sampled += f" WHERE {in_block_sample(row_id, SAMPLE_ROWS / rows)}"
+        self._repeatable = self.sampled  # for knots, which must not depend on the order of a view's rows
+        if self.is_sampled and not row_id:  # no scan can skip blocks, so the sample is drawn once
+            listed = ", ".join(["_ipw_place", *(column.sql for column in inputs)])
+            kept = in_block_sample("_ipw_place", SAMPLE_ROWS / rows)
+            engine.save_query("sample", f"SELECT {listed} FROM {numbered(engine.table)} WHERE {kept}")
+            self.sampled = engine.side("sample")
 
     def numbers(self, terms: Sequence[Term], columns: Sequence[Column] = ()) -> list[Number]:
         """Centre, scale and gaps, in a fixed number of scans. `columns` are the terms' own, if they have any.
@@ -128,7 +140,7 @@ class Profiler:
         if self.frequency:
             return self._counted_knots(value, count, self.frequency.as_number)
         for distinct in ("", "DISTINCT"):
-            values = f"SELECT {distinct} {value} AS value FROM {self.sampled}"
+            values = f"SELECT {distinct} {value} AS value FROM {self._repeatable}"
             ((found,),) = self.engine.rows(f"SELECT quantile_cont(value, {shares}) FROM ({values})")
             if len(set(found or [])) > count:
                 break
@@ -137,7 +149,7 @@ class Profiler:
     def _counted_knots(self, value: str, count: int, frequency: str) -> list[float]:
         """Those of the repeated rows."""
         found = self.engine.rows(
-            f"""SELECT * FROM (SELECT {value} AS value, sum({frequency}) AS n FROM {self.sampled} GROUP BY 1)
+            f"""SELECT * FROM (SELECT {value} AS value, sum({frequency}) AS n FROM {self._repeatable} GROUP BY 1)
             WHERE value IS NOT NULL AND n > 0 ORDER BY value ASC"""
         )
         if not found:

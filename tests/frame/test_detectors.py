@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from support import COVARIATES, REFERENCE, campaign, load, needs_reference
 
+import duckipw
 from duckipw.engines.duckdb.catalog import require_table
 from duckipw.engines.duckdb.engine import DuckEngine
 from duckipw.frame import profile, repeats
@@ -86,6 +87,18 @@ def test_placeholders_and_huge_values_are_found(con, monkeypatch, sample_rows):
         ("flag", "-9", 30), ("income", "99999999", 1), ("typed", "7000000", 3), ("year", "0", 100),
         ("joined", "1970-01-01", 50), ("born", "1900-01-01", 60),
     ]  # fmt: skip
+
+
+def test_a_large_view_is_profiled_on_a_sample_that_is_not_kept(con, monkeypatch):
+    load(con, campaign(6000).assign(x=lambda f: f.x.mask(f.index == 3000, -999), visits=lambda f: f.id**0.5))
+    con.execute("CREATE VIEW v AS FROM t")
+    arguments = {"treatment": "z", "outcome": "y", "covariates": ["x", "spline(visits)", "(flag * 2)"]}
+    (whole,) = duckipw.fit(con, "v", **arguments).rows("att")
+    monkeypatch.setattr(profile, "SAMPLE_ROWS", 1_000)
+    (sampled,) = duckipw.fit(con, "v", **arguments).rows("att")
+    assert "-999" in sampled["message"] and sampled["reasons"] == whole["reasons"]
+    assert sampled["estimate"] == pytest.approx(whole["estimate"], rel=1e-9)
+    assert not con.sql("FROM duckdb_tables() WHERE table_name LIKE '%sample'").fetchall()
 
 
 def test_a_covariate_is_named_once_and_not_after_it_is_mended(con):

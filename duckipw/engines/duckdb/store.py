@@ -33,7 +33,7 @@ from duckipw.spec.model import Model
 from duckipw.spec.records import model_of, record_of
 from duckipw.spec.request import Request
 
-SCRATCH_TABLES = ("slopes", "levels", "kept", "moves", "arm_sums", "long_sums", "cluster_counts", "histories")
+SCRATCH_TABLES = ("sample", "slopes", "levels", "kept", "moves", "arm_sums", "long_sums", "cluster_counts", "histories")
 
 # Logged, and not a warning, which a program may have turned into an error.
 ADDED = (
