@@ -96,7 +96,7 @@ def test_a_large_view_is_profiled_on_a_sample_that_is_not_kept(con, monkeypatch)
     (whole,) = duckipw.fit(con, "v", **arguments).rows("att")
     monkeypatch.setattr(profile, "SAMPLE_ROWS", 1_000)
     (sampled,) = duckipw.fit(con, "v", **arguments).rows("att")
-    assert "-999" in sampled["message"] and sampled["reasons"] == whole["reasons"]
+    assert "x is extreme in 1 row" in sampled["message"] and sampled["reasons"] == whole["reasons"]
     assert sampled["estimate"] == pytest.approx(whole["estimate"], rel=1e-9)
     assert not con.sql("FROM duckdb_tables() WHERE table_name LIKE '%sample'").fetchall()
 
