@@ -102,11 +102,10 @@ def require_table(con: duckdb.DuckDBPyConnection, name: str) -> TableName:
 
 
 def _relations(con: duckdb.DuckDBPyConnection, condition: str) -> list[TableName]:
-    """Leaving out the system's views saves the time that DuckDB takes to make them."""
+    own = "database_name <> 'system' AND NOT internal"  # or DuckDB would first make the system's views
     rows = con.execute(
-        f"""FROM (SELECT database_name, schema_name, table_name AS name, false FROM duckdb_tables() WHERE NOT internal
-        UNION ALL SELECT database_name, schema_name, view_name, true FROM duckdb_views()
-        WHERE database_name <> 'system' AND NOT internal)
+        f"""FROM (SELECT database_name, schema_name, table_name AS name, false FROM duckdb_tables() WHERE {own}
+        UNION ALL SELECT database_name, schema_name, view_name, true FROM duckdb_views() WHERE {own})
         WHERE {condition}"""
     ).fetchall()
     return [TableName(*row) for row in rows]
