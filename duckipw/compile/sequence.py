@@ -148,7 +148,8 @@ def plans(model: Model) -> dict[str, Plan]:
     stages, horizon = SequenceStages(model), model.details["horizon"]
     only_ate = ("estimand NOT IN ('ate', 'main')", ONLY_THE_ATE)
     as_fitted = (
-        f"{SEGMENTED} OR {ACROSS} OR {HAS_OTHERS} OR {DROPS} OR ks = 'true'",
+        f"{SEGMENTED} OR {ACROSS} OR {HAS_OTHERS} OR ks = 'true'"
+        + f" OR {DROPS}" * (model.request.missing_outcome != "drop"),
         "A sequence's balance is that of its fit, in each group and period. Leave out segment, across_groups, "
         "covariates, ks and missing_outcome.",
     )
@@ -163,7 +164,10 @@ def plans(model: Model) -> dict[str, Plan]:
         listed, columns = [*stages.rows, stages.audit, *parts], tuple(dict.fromkeys(["time", *COLUMNS[kind]]))
         return Plan(listed, last, order, False, refusals=[only_ate, as_fitted], columns=columns)
 
-    regimes = [*stages.rows, stages.estimator, stages.inference, stages.critical, by_scale("sequence/regimes")]
+    bar = _bonferroni(len(model.design.terms))
+    tested, untested = ([file("sequence/dropped", drops=drops, bar=bar)] for drops in (True, False))
+    dropped = Choice({DROPS: tested}, untested)
+    regimes = [*stages.rows, stages.estimator, dropped, stages.inference, stages.critical, by_scale("sequence/regimes")]
     balance = [file("results/balance", ks=False), file("sequence/balance")]
     weights = [*stages.rows, *_products(model), file("sequence/row_weights")]
     return {

@@ -5,7 +5,7 @@
 {% filter step("checks") %}
 SELECT * EXCLUDE (listed), generate_subscripts(listed, 1) AS place, unnest(listed, max_depth := 2)
 FROM (
-    SELECT cell_group, segment, "time", estimand, treated, control, [
+    SELECT cell_group, segment, "time", estimand, CAST(NULL AS VARCHAR) AS outcome, treated, control, [
         {% for side in ["treated", "control"] %}
         {{ check("n_" ~ side, "n_" ~ side) }}, {{ check("ess_" ~ side, "ess_" ~ side) }},
         {{ check("max_weight_share_" ~ side, "largest_share_" ~ side) }},

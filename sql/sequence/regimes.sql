@@ -1,5 +1,5 @@
--- ipw_regimes: each regime's mean, and its contrast with never. Reads cells, regimes, estimates, levers and variances.
--- Gives regime_effects.
+-- ipw_regimes: each regime's mean, and its contrast with never. Reads cells, regimes, estimates, levers, variances
+-- and selections. Gives regime_effects.
 {% from "inference/scales.sql" import error_on, from_scale, on_scale %}
 {% from "inference/student.sql" import multiplier %}
 {% from "results/parts.sql" import judged %}
@@ -18,11 +18,12 @@ FROM estimates JOIN (
 {% filter sums("paired") %}
 SELECT cells.*, regimes.*, model, segmented, se_method, replicates, normal_z, one.mean AS mean_treated, other.mean AS mean_control, one.ess, other.ess AS ess_never,
     least(coalesce(one.n_behind, 0), coalesce(other.n_behind, 0)) AS n_behind, one.misfit, one.n_even, other.n_even AS n_even_never,
-    CAST(CASE WHEN share = 1 THEN coalesce(histories.n, 0) END AS BIGINT) AS n_followers, variances.* EXCLUDE (cell_id, contrast)
+    CAST(CASE WHEN share = 1 THEN coalesce(histories.n, 0) END AS BIGINT) AS n_followers, uneven_drops, variances.* EXCLUDE (cell_id, contrast)
 FROM cells CROSS JOIN regimes CROSS JOIN critical CROSS JOIN chosen
 LEFT JOIN sized AS one ON one.cell_id = cells.cell_id AND one.contrast = regimes.contrast
 LEFT JOIN sized AS other ON other.cell_id = cells.cell_id AND other.contrast = 0
 LEFT JOIN histories ON histories.cell_id = cells.cell_id AND histories.history = regimes.history
+LEFT JOIN selections ON selections.cell_id = cells.cell_id
 LEFT JOIN variances ON variances.cell_id = cells.cell_id AND variances.contrast = regimes.contrast
 {% endfilter %}
 

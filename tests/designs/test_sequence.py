@@ -336,3 +336,17 @@ def test_the_command_line_a_job_the_report_and_publish(tmp_path, capsys, plain):
     assert [[step.refitted for step in jobs.run(job)] for _ in range(2)] == [[True], [False]]
     always = regimes(duckipw.load(database, "weeks"))["always"]
     assert (always["history"], "only_history" in always["reasons"]) == ("11", True)
+
+
+@pytest.mark.slow
+def test_dropped_outcomes_must_leave_the_units_alike(tmp_path):
+    frame = weeks(4000)
+    chance = np.random.default_rng(1).random(len(frame))
+    frame["lost"] = frame.y.where(chance < expit(1 + 1.5 * frame.z - frame.x))
+    fitted = fit(frame.assign(y=frame.y.where(chance < 0.7)), missing_outcome="drop")
+    assert regimes(fitted)["always"]["status"] == "ok"
+    assert fitted.rows("diagnostics") and fitted.rows("balance") and fitted.report(tmp_path / "report.html").exists()
+    row = regimes(fitted, outcome="lost")["always"]
+    assert row["status"] == "imbalanced" and "uneven_drops" in row["reasons"]
+    row = regimes(fit(frame, outcome="lost", missing_outcome="weight"))["always"]
+    assert abs(row["estimate"] - regimes(fit(frame))["always"]["estimate"]) < 2 * row["std_error"]
