@@ -27,6 +27,7 @@ from duckipw.errors import FitError, InputError
 from duckipw.fitting.rows import Rows, joined
 from duckipw.fitting.scores import probability_values
 from duckipw.fitting.stream import Stream
+from duckipw.fitting.workers import in_workers
 from duckipw.fitting.writing import row_identity, write_predictions
 from duckipw.formula import Sql, Value
 from duckipw.spec.model import Model
@@ -172,8 +173,8 @@ def _cross_fit(model: Model, target: Learned, rows: Rows) -> list[Any]:
     usable = rows.columns["weight"] > 0
     if target.arm is not None:
         usable &= (rows.columns["arm"] == target.arm) & ~np.isnan(response)
-    fitted = []
-    for fold in range(FOLDS):
+
+    def train(fold: int) -> Any:
         used = np.flatnonzero(usable & (rows.columns["fold"] != fold))
         seen = np.unique(response[used])
         if len(seen) < (model.method.arms if target.arm is None else 1):
@@ -185,9 +186,20 @@ def _cross_fit(model: Model, target: Learned, rows: Rows) -> list[Any]:
             options = dict.fromkeys(_weight_arguments(estimator), weights / weights.mean())
         try:
             with config_context(enable_metadata_routing=False):  # it would refuse the names of a pipeline's steps
-                fitted.append(estimator.fit(features[used], response[used], **options))
+                return estimator.fit(features[used], response[used], **options)
         except (ValueError, TypeError) as error:
             raise FitError(f"{type(estimator).__name__} could not be fitted: {error}") from error
+
+    if not isinstance(target.estimator, str) or len(rows) < THREADED_ROWS:
+        return [train(fold) for fold in range(FOLDS)]
+    fitted: list[Any] = [None] * FOLDS
+
+    def train_apart(_: int, fold: int) -> None:
+        """Small trees give threads too little to share, so the folds take a thread each."""
+        with _CONTROLLER.limit(limits=1, user_api="openmp"):
+            fitted[fold] = train(fold)
+
+    in_workers(FOLDS, range(FOLDS), train_apart, lambda: None)
     return fitted
 
 

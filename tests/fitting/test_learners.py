@@ -261,3 +261,12 @@ def test_predictions_are_the_same_in_ranges_as_at_once(con, monkeypatch, columns
 def test_a_learners_weighted_mean_is_not_ok_without_the_bias_check(con):
     row = one(quick(con, campaign().eval("later = 2 * y")), outcome="later", estimator="ipw")
     assert row["status"] == "imbalanced" and "misfit" in row["reasons"] and "method='auto'" in row["message"]
+
+
+@pytest.mark.slow
+def test_folds_trained_side_by_side_give_the_same_scores(con, monkeypatch):
+    fit(con, campaign(600), method="boosting", outcome_model=LinearRegression())
+    in_turn = scores(con)
+    monkeypatch.setattr(learners, "THREADED_ROWS", 0)
+    fit(con, method="boosting", outcome_model=LinearRegression())
+    assert scores(con) == approx(in_turn, abs=1e-12)
