@@ -24,7 +24,7 @@ from support import campaign, fit, one
 from threadpoolctl import threadpool_limits
 
 import duckipw
-from duckipw.fitting import learners
+from duckipw.fitting import learners, writing
 
 
 @pytest.fixture(autouse=True)
@@ -250,7 +250,7 @@ def test_a_fit_touches_no_file(tmp_path, monkeypatch):
 def test_predictions_are_the_same_in_ranges_as_at_once(con, monkeypatch, columns, arguments):
     found = []
     for held in (10**6, 500):
-        monkeypatch.setattr(learners, "HELD_VALUES", held)
+        monkeypatch.setattr(writing, "HELD_VALUES", held)
         quick(con, campaign(600).assign(**columns), **arguments)
         found.append(con.sql("SELECT COLUMNS('^ipw_') FROM t ORDER BY id").df())
     assert found[0].ipw_score.count() > 400
