@@ -1,7 +1,7 @@
 """Regressions of the outcome on blocks of terms, within each arm of the sample."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -23,24 +23,6 @@ class Gain(NamedTuple):
 
     statistic: float
     chance: float
-
-
-class Fit(NamedTuple):
-    """One arm's least squares."""
-
-    owners: np.ndarray  # each term's block
-    levers: np.ndarray  # (terms, terms): times `explained`, the coefficients
-    explained: np.ndarray  # the outcome, in orthonormal directions that span the terms
-    residual_squares: float
-    freedom: int
-
-    @property
-    def variance(self) -> float:
-        return max(self.residual_squares / self.freedom, 1e-300)
-
-    def wald(self, name: str) -> float:
-        directions = np.linalg.qr(self.levers[self.owners == name].T).Q
-        return float(np.square(self.explained @ directions).sum() / self.variance)
 
 
 class Regression:
@@ -66,27 +48,29 @@ class Regression:
     def gains(self, names: Sequence[str], without: Collection[str] = ()) -> dict[str, Gain]:
         """Of each named block, in the regression that leaves out the blocks in `without`."""
         fits = self._fits(without)
-        freedom, gains = sum(fit.freedom for fit in fits), {}
+        freedom, gains = sum(fit.df_resid for fit, _ in fits), {}
         for name in names:
-            statistic, terms = sum(fit.wald(name) for fit in fits), sum((fit.owners == name).sum() for fit in fits)
-            gains[name] = Gain(statistic, p_value(statistic, terms, freedom, freedom))
+            tested = [(fit, np.eye(len(owners))[owners == name]) for fit, owners in fits if name in owners]
+            statistic = sum(fit.wald_test(rows, use_f=False, scalar=True).statistic for fit, rows in tested)
+            gains[name] = Gain(statistic, p_value(statistic, sum(len(rows) for _, rows in tested), freedom, freedom))
         return gains
 
     def loss(self, names: Collection[str], without: Collection[str]) -> float:
         """The Wald statistic of the named blocks together."""
         pairs = zip(self._fits(without), self._fits({*without, *names}), strict=True)
-        return sum((reduced.residual_squares - full.residual_squares) / full.variance for full, reduced in pairs)
+        return sum((reduced.ssr - full.ssr) / full.scale for (full, _), (reduced, _) in pairs)
 
-    def _fits(self, without: Collection[str]) -> list[Fit]:
-        """Of two terms that say the same, the later is left out."""
+    def _fits(self, without: Collection[str]) -> list[tuple[Any, np.ndarray]]:
+        """Each arm's fit, and the blocks of its terms. Of two terms that say the same, the later is left out."""
+        from statsmodels.regression.linear_model import OLS  # takes a second
+
         fits = []
         for triangle, rows in self.arms:
             lengths = np.linalg.norm(triangle[:, :-1], axis=0)
             used = (np.abs(triangle.diagonal()[:-1]) > REDUNDANT * lengths) & ~np.isin(self.owners, list(without))
-            columns = np.c_[triangle[:, :-1][:, used] / lengths[used], triangle[:, -1]]
-            reduced = np.asarray(np.linalg.qr(columns, mode="r"))
-            levers, y = np.linalg.pinv(reduced[:-1, :-1]), reduced[:, -1]
-            fits.append(Fit(self.owners[used], levers, y[:-1], y[-1] ** 2, rows - used.sum()))
+            model = OLS(triangle[:, -1], triangle[:, :-1][:, used] / lengths[used], hasconst=False)
+            model.df_resid = rows - used.sum()
+            fits.append((model.fit(), self.owners[used]))
         return fits
 
 
