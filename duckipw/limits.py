@@ -45,7 +45,9 @@ MIN_ONE_ARMED_ROWS = 20  # in a segment, a smaller level often lacks an arm by c
 SMD_BAR = 0.1
 SMD_CEILING = 0.25
 SQUARE_SMD_BAR = 0.2  # a variance ratio of about 0.75 or 1.33 for a normal covariate
-SQUARE_SMD_CEILING = 0.6
+SQUARE_SMD_CEILING = 0.35
+SMALL_ARM_ROWS = 2_500  # below it, chance alone often passes that ceiling, so it is multiplied by the allowance
+SMALL_ARM_ALLOWANCE = 1.7
 NOISE_MULTIPLE = 3.0
 FLAW_NOISE_MULTIPLE = 2.0  # the same, once a placeholder or a code is known to be there
 # A covariate is blank among the controls if this many of them would differ, at the treated rows' rate, and none does.

@@ -88,7 +88,8 @@ SELECT *,
     least(greatest({{ SMD_BAR }}, {{ NOISE_MULTIPLE }} * mean_error / sd), {{ SMD_CEILING }}) AS smd_limit,
     -- The SMD of the squared distance from the mean, whose standard deviation is sd^2 sqrt(kurtosis - 1).
     CASE WHEN kind = 'continuous' THEN (treated_variance_after - control_variance_after) / (sd * sd * sqrt(kurtosis - 1)) END AS square_smd,
-    least(greatest({{ SQUARE_SMD_BAR }}, {{ NOISE_MULTIPLE }} * square_error / (sd * sd * sqrt(kurtosis - 1))), {{ SQUARE_SMD_CEILING }}) AS square_limit
+    least(greatest({{ SQUARE_SMD_BAR }}, {{ NOISE_MULTIPLE }} * square_error / (sd * sd * sqrt(kurtosis - 1))),
+        {{ SQUARE_SMD_CEILING }} * CASE WHEN least(n_treated, n_control) < {{ SMALL_ARM_ROWS }} THEN {{ SMALL_ARM_ALLOWANCE }} ELSE 1 END) AS square_limit
 FROM (
     -- A term that is constant in each arm is measured by half the gap between them.
     SELECT *, CASE
