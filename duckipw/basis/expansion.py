@@ -49,6 +49,7 @@ def expand(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores], lean: 
     alone = _strength(centred, outcomes), _strength(centred, study.in_arm[1:] - study.in_arm[1:].mean(1)[:, None])
     outcomes -= solve(study.linear @ study.linear.T, study.linear @ outcomes.T).T @ study.linear
     paired = _pair_strength(centred, outcomes[:SCREENED_OUTCOMES]), _pair_strength(centred, treatments)
+    del centred  # its memory serves the curves
     ranked = np.argsort(-(alone[0] + alone[1] + (paired[0] + paired[1]).max(axis=1, initial=0)), kind="stable")
 
     curved = [shapes[j] for j in ranked if not shapes[j].is_flag]

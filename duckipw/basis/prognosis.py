@@ -45,9 +45,8 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
     most = min(MAX_CURVES + 4 * (len(study.outcomes) - 1), MAX_CURVES_OF_MANY_OUTCOMES)
     chosen = choose_curves(study, expansion, problems, most)
 
-    used = [*range(linear), *(linear + j for j in chosen)]
     places = [*study.varying, *range(len(study.x), len(study.x) + len(chosen))]
-    scales = np.append(study.x[study.varying].std(axis=1), expansion.spreads[chosen])
+    scales = np.append([study.x[j].std() for j in study.varying], expansion.spreads[chosen])
     # These rules have no slope. They are there for the check that an arm has rows which meet each rule.
     # A rule in the covariates that leaves an arm out says the same more plainly.
     meets = expansion.values[[j for j in chosen if expansion.curves[j].kind == "rule"]] > 0
@@ -58,12 +57,12 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
     slopes = np.zeros((len(study.outcomes), arms, len(study.x) + len(kept)))
     residuals = np.zeros(study.outcomes.shape)
     for problem in problems:
-        terms = problem.terms[used]
+        terms = problem.terms(chosen)
         gram = terms @ terms.T
         # The ridge is on the part of a curve that is not a straight line.
         bent = gram.diagonal() - (gram[:linear] * solve(gram[:linear, :linear], gram[:linear])).sum(axis=0)
-        ridge = RIDGE_UNITS * study.rows_per_unit * (bent / gram[0, 0] + 0.01) * (np.arange(len(used)) >= linear)
-        ridge[1:] += len(used) ** 2 / (2 * len(problem.rows))  # felt only where rows are few for the terms
+        ridge = RIDGE_UNITS * study.rows_per_unit * (bent / gram[0, 0] + 0.01) * (np.arange(len(terms)) >= linear)
+        ridge[1:] += len(terms) ** 2 / (2 * len(problem.rows))  # felt only where rows are few for the terms
         coefficients, hat = np.split(
             solve(gram + np.diag(ridge), np.hstack([terms @ problem.responses.T, gram])).T, [len(problem.outcomes)]
         )

@@ -19,8 +19,12 @@ class Regression:
     arm: int
     outcomes: list[int]
     rows: np.ndarray
-    terms: np.ndarray  # (terms, rows) and the next, (outcomes, rows): times the root of the weight
-    responses: np.ndarray
+    lines: np.ndarray  # (terms, rows). It and the next two are times the root of the weight.
+    curves: np.ndarray
+    responses: np.ndarray  # (outcomes, rows)
+
+    def terms(self, chosen: list[int]) -> np.ndarray:
+        return np.vstack([self.lines, self.curves[chosen]])
 
 
 def regressions(study: Study, lines: np.ndarray, curves: np.ndarray) -> Iterator[Regression]:
@@ -31,18 +35,25 @@ def regressions(study: Study, lines: np.ndarray, curves: np.ndarray) -> Iterator
         for outcomes in alike.values():
             rows = np.flatnonzero(inside & ~np.isnan(study.outcomes[outcomes[0]]))
             if len(rows):
-                root, chosen = np.sqrt(study.relative_weight[rows]), np.empty((len(lines) + len(curves), len(rows)))
-                for into, term in zip(chosen, [*lines, *curves], strict=True):  # with no second copy of them all
-                    np.multiply(term.take(rows), root, out=into)
-                yield Regression(arm, outcomes, rows, chosen, study.outcomes[outcomes][:, rows] * root)
+                parts = (_weighted(study, values, rows) for values in (lines, curves, study.outcomes[outcomes]))
+                yield Regression(arm, outcomes, rows, *parts)
+
+
+def _weighted(study: Study, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Rows that stand together and weigh 1 need no copy."""
+    root = np.sqrt(study.relative_weight[rows])
+    if rows[-1] - rows[0] < len(rows) and np.allclose(root, 1, rtol=1e-11, atol=0):
+        return values[:, rows[0] : rows[-1] + 1]
+    taken = values.take(rows, axis=1)
+    return np.multiply(taken, root, out=taken)
 
 
 class _Residuals:
     """A regression's sums of squares and products, with the terms chosen so far partialled out."""
 
-    def __init__(self, regression: Regression, linear: int, ridge: float) -> None:
-        self.outcomes, self.ridge, self.freedom = regression.outcomes, ridge, max(len(regression.rows) - linear, 1)
-        lines, self.curves = regression.terms[:linear], regression.terms[linear:]
+    def __init__(self, regression: Regression, ridge: float) -> None:
+        lines, self.curves = regression.lines, regression.curves
+        self.outcomes, self.ridge, self.freedom = regression.outcomes, ridge, max(len(regression.rows) - len(lines), 1)
         gram, self.shared = lines @ lines.T, lines @ self.curves.T
         self.slopes = solve(gram, self.shared)
         left = regression.responses - solve(gram, lines @ regression.responses.T).T @ lines
@@ -70,9 +81,9 @@ class _Residuals:
 
 
 def choose_curves(study: Study, expansion: Expansion, problems: list[Regression], most: int) -> list[int]:
-    """Forward selection, for all arms and outcomes at once. The problems' terms end with the expansion's."""
+    """Forward selection, for all arms and outcomes at once. The problems' curves are the expansion's."""
     ridge, count = RIDGE_UNITS * study.rows_per_unit, len(expansion.curves)
-    fits = [_Residuals(problem, len(problem.terms) - count, ridge / 10) for problem in problems]
+    fits = [_Residuals(problem, ridge / 10) for problem in problems]
     sure = [j for j, curve in enumerate(expansion.curves) if curve.kind == "rule"]
     if count and expansion.errors.max() > SURE_ERRORS:
         sure.append(int(expansion.errors.argmax()))

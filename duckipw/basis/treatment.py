@@ -1,5 +1,6 @@
 """Tests of the scores. Rao's asks whether a term foretells the treatment beyond what they already do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from duckipw.basis.study import Study, solve
 
 NEWTON_STEPS = 25
+CHUNK_CELLS = 250_000  # a copy of so many stays in the processor's cache
 CLIFF_UNITS = 12  # that the scores expect of an arm past its last row; where they are right, that is about 1
 CLIFF_CHANCE = 0.02  # their mean there: a lower one is a thin tail
 
@@ -40,31 +42,36 @@ class Scores:
 
     def test(self, values: np.ndarray) -> np.ndarray:
         """The size, in standard errors, of each row of `values` as one more term."""
-        sums, parts = self._score(values)
+        sums, variances = self._score(values, lambda root: np.einsum("ji,ji->j", root, root))
         floor = 1e-9 * np.einsum("ji,ji->j", values, values) + 1e-300  # for a term that the model has already
-        return np.abs(sums) / np.sqrt(np.einsum("ji,ji->j", parts, parts) + floor)
+        return np.abs(sums) / np.sqrt(variances + floor)
 
     def joint_test(self, values: np.ndarray) -> float:
         """The same for all of these standardised terms, whose main directions count most (Goeman and others 2006)."""
-        sums, parts = self._score(values)
-        sizes, directions = np.linalg.eigh(parts @ parts.T)
+        sums, covariance = self._score(values, lambda root: root @ root.T)
+        sizes, directions = np.linalg.eigh(covariance)
         ridge = sizes.mean() + 1e-6 * len(self.study)
         shares = (sizes / (sizes + ridge)).clip(1e-12)
         statistic = ((sums @ directions) ** 2 / (sizes + ridge)).sum()
         return as_normal(statistic / shares.sum(), shares.sum() ** 2 / (shares @ shares))
 
-    def _score(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each term's score, and a root of their covariance."""
-        weight, residual = self.study.relative_weight, self.residual
+    def _score(self, values: np.ndarray, square: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's score, and the `square` of a root of their covariance."""
+        weight, residual, terms = self.study.relative_weight, self.residual, self.terms
         curvature = weight * self.p * (1 - self.p)
-        weighted = self.terms * curvature
-        new = solve(weighted @ self.terms.T, weighted @ values.T).T @ self.terms
-        np.subtract(values, new, out=new)
-        sums = new @ residual
+        weighted = terms * curvature
+        slopes = solve(weighted @ terms.T, weighted @ values.T).T
         if self.study.cluster is not None:
-            return sums, self.study.by_unit(new * residual)
+            new = values - slopes @ terms
+            return new @ residual, square(self.study.by_unit(new * residual))
         # The mean of the expected and the observed variance, so that one surprising row proves nothing.
-        return sums, np.multiply(new, np.sqrt((weight * curvature + residual**2) / 2), out=new)
+        spread, size = np.sqrt((weight * curvature + residual**2) / 2), CHUNK_CELLS // (len(values) or 1) + 1
+        sums, squares = np.zeros(len(values)), square(values[:, :0])
+        for rows in (slice(start, start + size) for start in range(0, len(spread), size)):
+            new = values[:, rows] - slopes @ terms[:, rows]
+            sums += new @ residual[rows]
+            squares += square(np.multiply(new, spread[rows], out=new))
+        return sums, squares
 
 
 def as_normal(mean_square: float, freedom: float) -> float:

@@ -106,7 +106,7 @@ def _prognosis(study: Study, dose: np.ndarray, w: np.ndarray) -> Found:
     varying, count = len(study.varying), len(study.outcomes)
     slopes, causes = np.zeros((count, 1 + len(study.x) + len(chosen))), list[Curve | None]([None] * count)
     for problem in problems:
-        terms = problem.terms[[*range(len(lines)), *(len(lines) + j for j in chosen)]]
+        terms = problem.terms(chosen)
         found = solve(terms @ terms.T, terms @ problem.responses.T).T
         of_terms = found[:, 1 : 1 + varying] / study.x[study.varying].std(axis=1)
         of_curves = found[:, len(lines) :] / expansion.spreads[chosen]

@@ -50,6 +50,7 @@ def _fit(
         if len(arms) > 1:
             rows = replace(rows, columns={**rows.columns, "arm": places})
             rows = studies.repeated(rows) if "frequency" in rows.columns else rows
+            rows = rows.taken(rows.columns["arm"].argsort(kind="stable"))  # so that no regression copies its arm
             p = np.array([rows.columns[fitted[arm]] for arm in arms])
             found, among = prognosis(studies.study_of(rows, reader.design), p), np.eye(len(fitted))[:, arms]
             yield rows.group, replace(found, slopes=among @ found.slopes, noise=among @ found.noise)

@@ -31,6 +31,10 @@ class Rows:
     def __getitem__(self, rows: slice) -> Rows:
         return Rows(self.dense[:, rows], self.codes[:, rows], {k: values[rows] for k, values in self.columns.items()})
 
+    def taken(self, rows: np.ndarray) -> Rows:
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Rows(self.dense.take(rows, axis=1), self.codes.take(rows, axis=1), columns)
+
 
 def joined(parts: Sequence[Rows]) -> Rows:
     columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}

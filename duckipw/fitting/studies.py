@@ -49,8 +49,7 @@ def repeated(rows: Rows) -> Rows:
     rates = np.minimum(1, SAMPLE_ROWS / len(totals) / totals if totals.sum() > WHOLE_ROWS else 1 + 0 * totals)[arm]
     copies = np.diff(np.floor(np.cumsum(frequency * rates) + 0.5), prepend=0).astype(np.intp)
     columns = {**rows.columns, "weight": rows.columns["weight"] / frequency / rates}
-    taken = np.arange(len(rows)).repeat(copies)
-    return Rows(rows.dense[:, taken], rows.codes[:, taken], {name: values[taken] for name, values in columns.items()})
+    return Rows(rows.dense, rows.codes, columns).taken(np.arange(len(rows)).repeat(copies))
 
 
 def study_of(rows: Rows, design: Design) -> Study:
