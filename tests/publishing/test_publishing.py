@@ -16,6 +16,7 @@ from support import campaign, fit
 from duckipw import InputError, StaleError, StorageError, publish
 from duckipw.engines.duckdb.connections import create_database
 from duckipw.publishing.schema import FORMAT_VERSION, TABLES
+from duckipw.sections import SECTIONS
 
 both_kinds = pytest.mark.parametrize("kind", ["out.duckdb", "out.parquet"])
 
@@ -68,11 +69,12 @@ def test_fits_with_different_groups_share_the_tables(con, tmp_path, kind):
 def test_a_file_of_format_1_gains_the_new_columns_and_keeps_its_runs(warehouse, tmp_path, kind):
     shutil.unpack_archive(Path(__file__).parents[1] / "data" / "published_format_1.zip", tmp_path)
     out = tmp_path / kind
-    before = {table: read(out, table, rest="ORDER BY ALL") for table in TABLES}
+    before = {table: read(out, table, rest="ORDER BY ALL") for table in TABLES.keys() - SECTIONS.keys()}
     assert publish(warehouse, out, estimand="ATT").run_id == 3
     for table, rows in before.items():
         padded = [(*row, *[None] * (len(TABLES[table]) - len(row))) for row in rows]
         assert read(out, table, rest="WHERE run_id < 3 ORDER BY ALL") == padded
+    assert not any(read(out, table) for table in SECTIONS)
     assert read(out, "runs", "format_version", "ORDER BY run_id") == [(1,), (1,), (FORMAT_VERSION,)]
     assert read(out, "latest_effects", "run_id, typeof(reasons), typeof(bias)") == [(3, "VARCHAR", "DOUBLE")]
 

@@ -73,7 +73,9 @@ def test_the_headline_covers_every_outcome_and_the_verdict_is_the_worst(fitted, 
 
 def test_a_placebo_that_the_model_adjusts_for_is_no_evidence(con, page):
     fitted = fit(con, customers(600), covariates=["x", "2 * earlier"])
-    shown = page(fitted, placebo="earlier", outcome_sql="y > 1", segment_sql="x > 0").texts["main"]
+    with pytest.raises(InputError, match="one of the covariates"):
+        page(fitted, placebo="earlier")
+    shown = page(fitted, placebo="2 * earlier", outcome_sql="y > 1", segment_sql="x > 0").texts["main"]
     assert "balance and no more" in shown and "percentage points" in shown and "Results by x > 0" in shown
 
 
