@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 from timing.cases import SUMMARY, cases
-from timing.runner import CaseFailed, Measurement, Runner
+from timing.runner import CaseFailed, Measurement, Runner, check_agreement
 
 COLUMNS = ["Case", "Work", "Peer", "duckipw's time", "Peer's time", "Ratio", "duckipw's memory", "Peer's memory"]
 
@@ -56,11 +56,14 @@ def main() -> int:
             elif options.prepare:
                 runner.prepare(case)
             else:
+                cells = [""] * 5
                 try:
-                    cells = figures(*runner.compare(case))
+                    ours, peer = runner.compare(case)
+                    cells = figures(ours, peer)
+                    check_agreement(ours.numbers, peer.numbers, case.tolerances)
                 except CaseFailed as error:
                     print(f"{name}: {error}", file=sys.stderr)
-                    failed, cells = True, ["**failed**"] + [""] * 4
+                    failed, name = True, f"{name} (**failed**)"
                 print_row([name, case.title, case.against, *cells])
     return int(failed)
 

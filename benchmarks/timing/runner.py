@@ -43,9 +43,7 @@ class Runner:
             self._file(replace(side.data, fits=0))
 
     def compare(self, case: Case) -> tuple[Measurement, Measurement]:
-        ours, peer = self._measure(case.ours, case.imports, 0), self._measure(case.peer, case.imports, self.limit)
-        _check_agreement(ours.numbers, peer.numbers, case.tolerances)
-        return ours, peer
+        return self._measure(case.ours, case.imports, 0), self._measure(case.peer, case.imports, self.limit)
 
     def _measure(self, side: Side, imports: bool, limit: int) -> Measurement:
         with TemporaryDirectory(dir=self.scratch) as folder:
@@ -110,7 +108,7 @@ def _floats(values: Any) -> list[float]:
     return [float(value) for value in (values if hasattr(values, "__len__") else [values])]
 
 
-def _check_agreement(ours: Numbers, peer: Numbers, tolerances: dict[str, float]) -> None:
+def check_agreement(ours: Numbers, peer: Numbers, tolerances: dict[str, float]) -> None:
     """Every number that the peer gives must be among ours."""
     for name, expected in peer.items():
         found = ours.get(name, [])
