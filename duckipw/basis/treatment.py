@@ -87,6 +87,11 @@ def cliff(study: Study, arm: int, ranking: np.ndarray, p: np.ndarray) -> tuple[f
     """
     last = ranking[study.in_arm[arm]].min()
     beyond = ranking < last
-    if p[beyond].sum() < max(CLIFF_UNITS * study.rows_per_unit, CLIFF_CHANCE * beyond.sum()):
+    if (expected := p[beyond].sum()) < max(CLIFF_UNITS * study.rows_per_unit, CLIFF_CHANCE * beyond.sum()):
+        return None
+    # Rows that come in clumps leave long gaps elsewhere too. Independent rows' gaps have a mean square of 2.
+    order = np.lexsort((np.random.default_rng(0).random(len(p)), ranking))
+    gaps = np.diff(p[order].cumsum()[study.in_arm[arm][order]])
+    if 2 * expected * gaps.sum() < CLIFF_UNITS * (gaps @ gaps):
         return None
     return float(last), float(ranking[beyond].max())
