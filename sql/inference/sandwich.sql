@@ -15,6 +15,8 @@
 {% from "parts.sql" import constant, in_contrasts %}
 {% from "inference/term_sums.sql" import term_sums %}
 {% macro fourth(x) %}{{ x }} * {{ x }} * ({{ x }} * {{ x }}){{ " / pow(frequency, 3)" if counted }}{% endmacro %}
+{# An arm without any outcome has NULL sums, which list_inner_product refuses before a status can name the cause. #}
+{% macro or_zeros(sums) %}list_transform({{ sums }}, lambda v: coalesce(v, 0)){% endmacro %}
 {% macro of(side, value) %}sum(CASE estimate_arm WHEN 0 THEN {{ "0 ELSE " ~ value if side else value ~ " ELSE 0" }} END){% endmacro %}
 
 -- Two arms' estimates have rows in common only where each row is predicted under both.
@@ -37,7 +39,7 @@ SELECT cell_id, {{ constant("contrast", arms[1:]) or "contrast, " }}{{ of(1, "g_
     {{ of(0, "g_row") }} AS g_0, {{ of(0, "t") }} AS t_0
 FROM (
     SELECT *, CASE block WHEN row_block THEN g[row_term + 1] ELSE 0 END AS g_row,
-        list_inner_product(inverse_hessian, c) + list_inner_product(covariance, g) / 2 AS t
+        list_inner_product(inverse_hessian, {{ or_zeros("c") }}) + list_inner_product(covariance, {{ or_zeros("g") }}) / 2 AS t
     FROM influence_sums JOIN {{ stored("covariance") }} USING (group_id, block)
 ){{ in_contrasts() }} GROUP BY cell_id, contrast, group_id, row_block, row_term
 {% endfilter %}

@@ -104,3 +104,12 @@ def test_a_list_is_refused_where_one_value_is_wanted(con):
 def test_nested_shorthands_are_refused_by_name(con):
     with pytest.raises(duckipw.InputError, match="cannot stand inside"):
         fit(con, campaign(500), covariates=["interact(spline(x), region)"])
+
+
+def test_an_arm_without_any_outcome_is_named_and_spares_the_other_segments(con):
+    frame = campaign(800).assign(side=lambda d: d.index % 2)
+    fitted = fit(con, frame.assign(y=frame.y.where((frame.side == 0) | (frame.z == 1))))
+    with pytest.raises(duckipw.InputError, match="missing_outcome"):
+        fitted.rows("att", segment="side")
+    whole, emptied = fitted.rows("att", segment="side", missing_outcome="drop")
+    assert whole["std_error"] > 0 and emptied["status"] == "too_few_rows"
