@@ -95,7 +95,7 @@ def commands():
     rows = []
     for name, parser in listed.choices.items():
         given = [(f"[{a.metavar}]" if a.nargs == "?" else a.metavar) for a in parser._get_positional_actions()]
-        rows += [(f"`{' '.join([name, *given])}`", parser.description)] * (name not in MACROS)
+        rows += [(f"`{' '.join([name, *given])}`", parser.description)] * (name.replace("-", "_") not in MACROS)
     return table(("Command", "Does"), *rows)
 
 

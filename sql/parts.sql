@@ -71,3 +71,6 @@ CASE {{ column }}
 
 {# Whether method='auto' can estimate a row's estimand. #}
 {% macro served_by_auto() %}estimand IN ('ATE', 'ATU'{{ ", 'ATT'" if arms | length == 2 }}){% endmacro %}
+
+-- An arm's number once another is the control. See weights/other_control.sql.
+{% macro swapped(arm) %}CASE {{ arm }} WHEN 0 THEN control_arm WHEN control_arm THEN 0 ELSE {{ arm }} END{% endmacro %}

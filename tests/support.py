@@ -1,6 +1,7 @@
 """Data and small conveniences that the tests share."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -65,3 +66,10 @@ def one(fitted, macro="att", **arguments):
 def flat(row):
     """With its reasons as one text, since approx takes no list."""
     return {name: " ".join(value) if isinstance(value, list) else value for name, value in row.items()}
+
+
+def without_remedy(row):
+    """The last remedy is method='auto' only where that method can be used."""
+    if not row.get("message"):
+        return row
+    return row | {"message": re.split(" Refit with method='auto'| Add what is named", row["message"])[0]}

@@ -39,7 +39,8 @@ def prognosis(study: Study, p: np.ndarray) -> Prognosis:
     p /= p.sum(axis=0)
     arms, linear = len(study.in_arm), len(study.linear)
     shapes = [Shape.of(j, study.x[j]) for j in study.varying.tolist()]
-    scores = [Scores(study, arm, study.linear, p[arm]) for arm in range(1, arms)]
+    # With two arms, each test says what the other does.
+    scores = [Scores(study, arm, study.linear, p[arm]) for arm in range(arms == 2, arms)]
     expansion = expand(study, shapes, scores, lean=True)
     problems = list(regressions(study, study.linear, expansion.values))
     most = min(MAX_CURVES + 4 * (len(study.outcomes) - 1), MAX_CURVES_OF_MANY_OUTCOMES)

@@ -73,8 +73,9 @@ class Commands:
     def add(self, name: str, handler: str, help: str, listed: bool = True, prints: bool = True) -> Parser:
         """`handler` is module:function, within this package."""
         entry: dict[str, Any] = {"help": help.replace("%", "%%")} if listed else {}
-        parser = self.listed.add_parser(name, description=help, **entry)
-        parser.set_defaults(handler=handler)
+        aliases = [name.replace("_", "-")] * ("_" in name)  # as the flags are spelt
+        parser = self.listed.add_parser(name, aliases=aliases, description=help, **entry)
+        parser.set_defaults(handler=handler, command=name)
         if prints:
             parser.add_argument(
                 "--format", choices=("table", "csv", "json"), default="table", help="csv and json have every column"

@@ -1,5 +1,6 @@
 """Which steps give a call its `biases`: those that the fit stored, or the same found again for its own cells."""
 
+from duckipw.compile.amendments import OTHER_CONTROL
 from duckipw.compile.arguments import DROPS, POOLED, SEGMENTED
 from duckipw.compile.parts import Choice, Part, file
 from duckipw.spec.model import Model
@@ -18,4 +19,6 @@ def biases(model: Model, is_judged: str, doubly_robust: str) -> Part:
     if model.roles.by:  # each group has its own prognostic score, and a pooled cell's sums do not tell them apart
         options[f"{POOLED} AND {main} AND NOT ({SEGMENTED} OR {DROPS})"] = [matched("pooled", True)]
         options[POOLED] = [matched("pooled", True, applies=False)]
-    return Choice(options, [file("diagnostics/gaps", is_stored=False), matched("segments", False)])
+    swapped = {OTHER_CONTROL: [file("diagnostics/gaps", is_stored=False, other_control=True)]}
+    gaps = Choice(swapped if model.method.arms > 2 else {}, [file("diagnostics/gaps", is_stored=False)])
+    return Choice(options, [gaps, matched("segments", False)])

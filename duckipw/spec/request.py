@@ -109,7 +109,9 @@ class Request:
         def plain(value: Any) -> Any:
             if isinstance(value, tuple):
                 return list(value)
-            return value if isinstance(value, str | int | float | None) else description(str(value))
+            if hasattr(value, "fit") or isinstance(value, Kept):
+                return description(str(value))
+            return value if isinstance(value, str | int | float | None) else str(value)
 
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 

@@ -6,9 +6,12 @@
 --   residual_error      the standard error that would be left if m were subtracted from the outcome
 --   unmatched_rule      a targeting rule whose rows are in the population, and all but absent from an arm
 --   the outcome's sums in each arm when the fit saw it, and the population's size
-{% from "parts.sql" import by_contrast %}
+{% from "parts.sql" import by_contrast, swapped %}
 {% set cell = "sample_id, population, cell_group, segment" %}
 {% set prognoses = "FROM " ~ stored("prognoses") ~ ("" if is_stored else " WHERE outcome IN (SELECT lower(outcome) FROM outcome_names)") %}
+{% if other_control is defined %}
+{% set prognoses = "SELECT * REPLACE (" ~ swapped("model_arm") ~ " AS model_arm) FROM (" ~ prognoses ~ ") CROSS JOIN other_control" %}
+{% endif %}
 
 -- The ATO and ATM are for whoever the weights pick, so there the population is the weighted arms together.
 {% filter step("arm_shares") %}

@@ -1,7 +1,7 @@
 -- Every step takes arm 0 for the control. To compare with another arm, the two swap numbers once the weights are made.
 -- They swap back in the influence, since the model's equations are in the fit's own numbers.
 -- Reads other_control, and the step `amended` as the fit numbers it. Gives that step.
-{% macro swapped(arm) %}CASE {{ arm }} WHEN 0 THEN control_arm WHEN control_arm THEN 0 ELSE {{ arm }} END{% endmacro %}
+{% from "parts.sql" import swapped %}
 {% macro of_other(a, values) %}[{{ values | join(", ") }}][{{ swapped(a) }} + 1]{% endmacro %}
 {% set k = arms | length %}
 

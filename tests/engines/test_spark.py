@@ -76,7 +76,7 @@ def both(spark, frame, into, partitions=2, **arguments):
 
 def agree(found, expected, without=()):
     assert len(found) == len(expected) > 0
-    for row, wanted in zip(found, expected, strict=True):
+    for row, wanted in zip(map(support.without_remedy, found), map(support.without_remedy, expected), strict=True):
         for name in wanted.keys() - set(without):
             is_number = isinstance(wanted[name], float)
             assert row[name] == (approx(wanted[name], rel=1e-8, abs=1e-10) if is_number else wanted[name]), name
@@ -351,6 +351,8 @@ def test_newton_passes_over_partitions(spark, monkeypatch):
     monkeypatch.setattr("duckipw.fitting.stream.SAMPLE_ROWS", 400)
     # Standard errors use the Hessian from before the last step, and the two engines start from other samples.
     monkeypatch.setattr("duckipw.fitting.passes.LAST_STEP_STREAMED", 1e-9)
+    # The bias check would take a sample too, and each engine draws its own.
+    monkeypatch.setattr("duckipw.fitting.studies.keep_rates", lambda stream, counts: 1.0 + 0 * counts)
     frame = support.campaign(3000)
     frame["shop"] = pd.cut(frame.id, [-1, 1400, 2700, 2996, 3000], labels=["a", "b", "c", "d"]).astype(object)
     frame["shop"] = frame.shop.mask(frame.shop == "b")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx
-from support import campaign, fit, flat, one
+from support import campaign, fit, flat, one, without_remedy
 
 import duckipw
 
@@ -21,7 +21,9 @@ def both(con, counted, **arguments):
 
 
 def assert_same(fits, macro, **arguments):
-    found, expected = ([flat(row) | {"threshold": 0} for row in each.rows(macro, **arguments)] for each in fits)
+    found, expected = (
+        [without_remedy(flat(row)) | {"threshold": 0} for row in each.rows(macro, **arguments)] for each in fits
+    )
     assert found and found == [
         {k: approx(v, rel=1e-5, abs=1e-8) if isinstance(v, float) else v for k, v in row.items()} for row in expected
     ]
