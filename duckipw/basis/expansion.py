@@ -40,7 +40,7 @@ class Expansion:
 
 
 def expand(study: Study, shapes: Sequence[Shape], arms: Sequence[Scores], lean: bool) -> Expansion:
-    """`arms` holds the scores of each arm but the control."""
+    """`arms` holds the scores of each arm; of two arms, only the treated."""
     factors = [shape.factor() for shape in shapes]
     centred = np.array([factor.at(study.x) for factor in factors]).reshape(-1, len(study))
     centred /= spreads(centred)[:, None]

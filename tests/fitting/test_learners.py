@@ -26,6 +26,8 @@ from threadpoolctl import threadpool_limits
 import duckipw
 from duckipw.fitting import learners, writing
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def one_thread():
@@ -257,13 +259,11 @@ def test_predictions_are_the_same_in_ranges_as_at_once(con, monkeypatch, columns
     pd.testing.assert_frame_equal(*found)
 
 
-@pytest.mark.slow
 def test_a_learners_weighted_mean_is_not_ok_without_the_bias_check(con):
     row = one(quick(con, campaign().eval("later = 2 * y")), outcome="later", estimator="ipw")
     assert row["status"] == "imbalanced" and "misfit" in row["reasons"] and "method='auto'" in row["message"]
 
 
-@pytest.mark.slow
 def test_folds_trained_side_by_side_give_the_same_scores(con, monkeypatch):
     fit(con, campaign(600), method="boosting", outcome_model=LinearRegression())
     in_turn = scores(con)

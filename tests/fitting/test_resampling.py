@@ -9,6 +9,8 @@ from support import COVARIATES, REFERENCE, campaign, fit, needs_reference, one, 
 import duckipw
 from duckipw.engines.duckdb import resampling
 
+pytestmark = pytest.mark.slow
+
 
 def bootstrap_cases():
     names = ["lalonde", "nhefs"] if REFERENCE.is_dir() else []

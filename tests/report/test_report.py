@@ -24,6 +24,8 @@ from duckipw.errors import InputError, StaleError, StorageError
 from duckipw.report import wording
 from duckipw.report.output import write
 
+pytestmark = pytest.mark.slow
+
 PLOTS = ["love", "calibration", "overlap", "weights", "forest", "sensitivity"]
 HOSTILE = ["</svg><script>alert(1)</script>", "$\\bad{ $5 & {{ 7 * 7 }}", "東日本のお客様"]
 

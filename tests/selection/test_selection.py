@@ -15,6 +15,8 @@ import duckipw
 from duckipw import selection
 from duckipw.selection.regression import Regression
 
+pytestmark = pytest.mark.slow
+
 
 def select(con, frame=None, table="t", **arguments):
     if frame is not None:

@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 
 import duckipw
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {
     "method": ["logit", "probit", "entropy", "cbps", "ipt"],
     "estimand": ["ATT", "ATE", "ATU", "ATO", "ATM"],

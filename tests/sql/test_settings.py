@@ -9,6 +9,8 @@ from support import campaign, fit, flat, one
 import duckipw
 from duckipw.spec.calls import MACROS, effects
 
+pytestmark = pytest.mark.slow
+
 # Every setting in duckdb_settings() that bears on what a query means or returns, at a value that is not its default.
 SETTINGS = {
     "default_order": "desc",
@@ -203,7 +205,6 @@ OTHER_FITS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", OTHER_FITS)
 def test_settings_change_no_other_kind_of_fit(kind):
     rows, design = OTHER_FITS[kind]

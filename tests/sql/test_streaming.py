@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_limits
 
 import duckipw
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("order", ["id", "z", "x"])
 def test_a_large_table_gets_statsmodels_scores_in_one_pass(con, order):
