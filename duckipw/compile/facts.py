@@ -6,7 +6,7 @@ from typing import Any
 
 from duckipw import limits
 from duckipw.compile import fingerprints, flaws, transport
-from duckipw.designs import study_of
+from duckipw.designs import study_design
 from duckipw.formula import Sql, Value, call, choose, text
 from duckipw.quoting import literal, where_clause
 from duckipw.spec.columns import nan_as_null
@@ -73,7 +73,7 @@ def facts_of(model: Model, table: str, stored: Callable[[str], str], dialect: Di
         "ks_bins": min(max(round(3 * (model.arms.rows / model.groups) ** 0.5), 4), 20_000),  # on each side
         "poisson_cuts": [int(share * 2**32) for share in poisson],
     }
-    return study_of(request.design).facts(model, usual | transport.facts(model))
+    return study_design(request.design).facts(model, usual | transport.facts(model))
 
 
 def _changes_for_auto(model: Model) -> str:

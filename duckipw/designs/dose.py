@@ -8,7 +8,7 @@ from duckipw import limits
 from duckipw.compile import dose
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
-from duckipw.designs.point import Study
+from duckipw.designs.point import StudyDesign
 from duckipw.engines.base import Engine, Progress
 from duckipw.errors import InputError, check_whole
 from duckipw.fitting.dose import fit_dose
@@ -22,7 +22,7 @@ NO_ARMS = "A dose has no arms. To compare a few of its values, leave out design.
 NO_PROBABILITY = "A dose has no probability of treatment. Leave out extreme doses with where."
 
 
-class Dose(Study):
+class Dose(StudyDesign):
     takes = ("moments",)
     refuses: ClassVar[Mapping[str, str]] = {
         "treated": NO_ARMS,
@@ -82,4 +82,4 @@ class Dose(Study):
         return dose.plans(Stages(model))
 
 
-STUDY = Dose()
+DESIGN = Dose()

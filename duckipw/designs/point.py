@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from duckipw.compile.audits import Audits
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
-from duckipw.designs import NAMES, study_of
+from duckipw.designs import NAMES, study_design
 from duckipw.engines.base import Engine, Progress
 from duckipw.errors import InputError
 from duckipw.fitting.estimate import estimate
@@ -21,7 +21,7 @@ from duckipw.spec.request import Request
 PARTICULAR = ("unit", "time", "comparison", "base_period", "anticipation", "horizon", "moments")
 
 
-class Study:
+class StudyDesign:
     takes: ClassVar[tuple[str, ...]] = ()  # those of its arguments that only some designs have
     needs: ClassVar[tuple[str, ...]] = ()
     refuses: ClassVar[Mapping[str, str]] = {}  # common arguments that have no meaning here, each with why
@@ -41,7 +41,7 @@ class Study:
             if argument in self.refuses:
                 raise InputError(f"design={request.design!r} takes no {argument}. {self.refuses[argument]}")
             if argument in PARTICULAR and argument not in self.takes:
-                homes = [f"design={name!r}" for name in NAMES if argument in study_of(name).takes]
+                homes = [f"design={name!r}" for name in NAMES if argument in study_design(name).takes]
                 raise InputError(f"{argument} belongs to {' or '.join(homes)}. Pass that too, or leave it out.")
         if missing := [argument for argument in self.needs if argument not in given]:
             raise InputError(f"design={request.design!r} needs {' and '.join(missing)}.")
@@ -71,4 +71,4 @@ class Study:
         return usual(Stages(model))
 
 
-STUDY = Study()
+DESIGN = StudyDesign()

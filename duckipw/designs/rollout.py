@@ -9,7 +9,7 @@ from duckipw.compile import fingerprints, rollout
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
 from duckipw.compile.templates import Step, as_query, render
-from duckipw.designs.point import Study
+from duckipw.designs.point import StudyDesign
 from duckipw.engines.base import OWN_ROWS, Engine
 from duckipw.errors import InputError, check_whole
 from duckipw.frame import cells
@@ -23,7 +23,7 @@ from duckipw.spec.request import Request
 from duckipw.spec.scoring import Scoring
 
 
-class Rollout(Study):
+class Rollout(StudyDesign):
     takes = ("unit", "time", "comparison", "base_period", "anticipation")
     needs = ("unit", "time")
     refuses: ClassVar[Mapping[str, str]] = {
@@ -113,4 +113,4 @@ def _guarded(engine: Engine, table: str, model: Model, panel: Panel, arms: Arms)
     return kept | {"fingerprint": found, "n_rows": arms.rows, "misread": fingerprints.may_be_misread(seen)}
 
 
-STUDY = Rollout()
+DESIGN = Rollout()

@@ -8,7 +8,7 @@ from duckipw import limits
 from duckipw.compile import fingerprints, sequence
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
-from duckipw.designs.point import Study
+from duckipw.designs.point import StudyDesign
 from duckipw.engines.base import Engine
 from duckipw.errors import InputError
 from duckipw.fitting.misfits import save_misfits
@@ -25,7 +25,7 @@ from duckipw.spec.request import Request
 _TRUNCATES = "That would bring back part of the confounding. For extreme weights, pass horizon."
 
 
-class Sequence(Study):
+class Sequence(StudyDesign):
     takes = ("unit", "time", "horizon")
     needs = ("unit", "time")
     refuses: ClassVar[Mapping[str, str]] = {
@@ -125,4 +125,4 @@ def _guarded(engine: Engine, frame: frames.Frame) -> list[Column]:
     ]
 
 
-STUDY = Sequence()
+DESIGN = Sequence()

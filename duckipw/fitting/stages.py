@@ -6,7 +6,7 @@ from dataclasses import replace
 from duckipw.compile.audits import Audits
 from duckipw.compile.facts import facts_of
 from duckipw.compile.fingerprints import CANARY
-from duckipw.designs import study_of
+from duckipw.designs import study_design
 from duckipw.engines.base import Engine, Progress
 from duckipw.errors import InputError
 from duckipw.fitting import reuse
@@ -19,13 +19,13 @@ def prepare(engine: Engine, request: Request, table_name: str, progress: Progres
     """Read the table and check the request against it. The table is not yet changed."""
     progress("Reading the columns", 0, 0)
     canary = engine.rows(f"SELECT {CANARY}")[0][0] if engine.dialect.hash_may_change else None
-    return replace(study_of(request.design).bind(engine, request), table_name=table_name, canary=canary)
+    return replace(study_design(request.design).bind(engine, request), table_name=table_name, canary=canary)
 
 
 def complete(engine: Engine, model: Model, earlier: Model | None, progress: Progress) -> tuple[Model, int]:
     """Write the scores and the side tables. Also returns how many groups had to be fitted."""
     kept: set[int] = set()
-    study = study_of(model.request.design)
+    study = study_design(model.request.design)
     if earlier and study.reuses_groups and (comparable := reuse.aligned(model, earlier)):
         model = comparable
         engine.save_steps("fingerprints", _audits(engine, model).fingerprints())
@@ -71,4 +71,4 @@ def _totals(engine: Engine) -> dict[str, float]:
 
 
 def _audits(engine: Engine, model: Model) -> Audits:
-    return study_of(model.request.design).audits(model, facts_of(model, engine.table, engine.side, engine.dialect))
+    return study_design(model.request.design).audits(model, facts_of(model, engine.table, engine.side, engine.dialect))

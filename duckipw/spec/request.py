@@ -124,7 +124,7 @@ def make_request(**given: Any) -> Request:
         if not (isinstance(value, str) and value.strip()) and (value is not None or argument == "treatment"):
             raise InputError(f"{argument} must be one name, as text; got {value!r}.")
     given["design"] = one_of("design", given.get("design", "point"), designs.NAMES)
-    study = designs.study_of(given["design"])
+    study = designs.study_design(given["design"])
     if given.get("method") is None:
         given["method"] = study.default_method
     given["method"] = _model("method", given["method"], [*PARAMETRIC, "auto", "boosting"], "predict_proba")

@@ -2,7 +2,7 @@ import duckdb
 import pytest
 
 import duckipw
-from duckipw.designs import NAMES, study_of
+from duckipw.designs import NAMES, study_design
 from duckipw.designs.point import PARTICULAR
 
 
@@ -15,4 +15,4 @@ def test_a_bad_design_is_refused(arguments, message):
 
 
 def test_every_argument_of_one_design_is_refused_by_the_others():
-    assert set(PARTICULAR) == {argument for name in NAMES for argument in study_of(name).takes}
+    assert set(PARTICULAR) == {argument for name in NAMES for argument in study_design(name).takes}

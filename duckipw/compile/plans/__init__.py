@@ -6,7 +6,7 @@ from pkgutil import iter_modules
 from duckipw.compile import transport
 from duckipw.compile.parts import Plan
 from duckipw.compile.stages import Stages
-from duckipw.designs import study_of
+from duckipw.designs import study_design
 from duckipw.spec.model import Model
 
 _MODULES = [import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__)]
@@ -14,7 +14,7 @@ _MODULES = [import_module(f"{__name__}.{found.name}") for found in iter_modules(
 
 def plans_of(model: Model) -> dict[str, Plan]:
     """By kind of macro. One that has no meaning for this fit has no plan."""
-    return transport.plans(model, study_of(model.request.design).plans(model, _usual))
+    return transport.plans(model, study_design(model.request.design).plans(model, _usual))
 
 
 def _usual(stages: Stages) -> dict[str, Plan]:

@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 
 from duckipw import credentials
-from duckipw.designs import study_of
+from duckipw.designs import study_design
 from duckipw.engines.base import Progress
 from duckipw.engines.duckdb import alterations, copies, installation, macros, ownership, sources, views
 from duckipw.engines.duckdb.catalog import TableName, find_table, require_table
@@ -114,7 +114,7 @@ def write_fit(
 
 
 def _kind_of_engine(table: TableName, request: Request) -> type[DuckEngine]:
-    if study_of(request.design).has_own_rows:
+    if study_design(request.design).has_own_rows:
         return SidedEngine
     if not table.is_view and request.write_scores is not False:
         return DuckEngine
@@ -142,7 +142,7 @@ def _make_room(engine: DuckEngine, found: TableName, source: str, request: Reque
     """Check the request on the source, so that a bad one costs no copy and harms no earlier one."""
     con, table = engine.con, engine.name
     engine.table = f"({sources.query(con, source, found)})"
-    study_of(request.design).check_columns(engine, request)
+    study_design(request.design).check_columns(engine, request)
     _check_where(engine, request)
     if exists := bool(find_table(con, table.sql)):
         if not views.is_ours(con, found):
