@@ -191,6 +191,7 @@ def test_groups_segments_arms_and_counts(con):
 def test_curves_and_refitted_replicates_agree_with_the_mean(con, fitting):
     frame = app_test(1500).assign(days=lambda f: f.y.abs(), left=True)
     frame["y"] = (frame.days > 6).where(frame.tested & ((frame.id % 7 > 0) | ("missing_outcome" not in fitting)))
+    frame["left"] = np.where(frame.y.notna(), 1, np.nan)  # what became of the others is unknown
     fitted = transported(con, frame.astype({"y": float}), **fitting)
     mean, curve = one(fitted, "ate"), fitted.rows("survival", duration="days", event="left", times=6)[0]
     assert [curve["estimate"], curve["std_error"]] == approx([mean["estimate"], mean["std_error"]])

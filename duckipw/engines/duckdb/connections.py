@@ -166,7 +166,7 @@ def translated() -> Iterator[None]:
     except OSError as error:
         if not re.search(r"^\w[\w ]* Error: ", str(error)):  # DuckDB's errors leave an Arrow stream as these
             raise
-        raise explain(error) from error
+        raise KeyboardInterrupt if str(error).startswith("INTERRUPT Error") else explain(error) from error
     except RuntimeError as error:
         if str(error) == "Query interrupted":
             raise KeyboardInterrupt from error
