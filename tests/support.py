@@ -69,7 +69,8 @@ def flat(row):
 
 
 def without_remedy(row):
-    """The last remedy is method='auto' only where that method can be used."""
+    """The last remedy is method='auto' only where that method can be used, and says what it needs there."""
     if not row.get("message"):
         return row
-    return row | {"message": re.split(" Refit with method='auto'| Add what is named", row["message"])[0]}
+    remedies = " Refit with method='auto'| Add what is named| Add rows, refit with trim"
+    return row | {"message": re.split(remedies, row["message"])[0]}

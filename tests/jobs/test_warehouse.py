@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 import psycopg
 import pytest
-from support import campaign, fit, flat, load, one
+from support import campaign, fit, flat, load, one, without_remedy
 
 import duckipw
 from duckipw import jobs
@@ -180,9 +180,8 @@ def test_the_server_gives_the_answers_of_a_table(server, job, con, arguments):
     duckdb.connect(Path(job).with_name("fits.duckdb")).close()
     remote, local = fit(job, table="pg.public.sends", **arguments), fit(con, frame, **arguments)
     for macro, asked in (("att", {"segment": "region"}), ("balance", {}), ("influence", {"top": 2})):
-        assert list(map(flat, remote.rows(macro, **asked))) == [
-            pytest.approx(flat(row)) for row in local.rows(macro, **asked)
-        ]
+        found, expected = ([without_remedy(flat(row)) for row in f.rows(macro, **asked)] for f in (remote, local))
+        assert found == list(map(pytest.approx, expected))
 
 
 def test_secrets_stay_hidden_and_others_tables_stay_theirs(server, job, monkeypatch):
