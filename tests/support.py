@@ -73,4 +73,6 @@ def without_remedy(row):
     if not row.get("message"):
         return row
     remedies = " Refit with method='auto'| Add what is named| Add rows, refit with trim"
-    return row | {"message": re.split(remedies, row["message"])[0]}
+    codes = row.get("reasons") or ()
+    codes = [code for code in (codes.split() if isinstance(codes, str) else codes) if code != "advice"]
+    return row | {"message": re.split(remedies, row["message"])[0], "reasons": " ".join(codes)}

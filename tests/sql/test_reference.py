@@ -11,7 +11,7 @@ from support import REFERENCE, needs_reference, one, reference
 
 import duckipw
 
-pytestmark = needs_reference
+pytestmark = [needs_reference, pytest.mark.reference]
 NAMES = ["iwanami_cm", "lalonde", "nhefs"]
 METHODS = {"glm": "logit", "aipw": "logit", "ebal": "entropy", "cbps": "cbps", "ipt": "ipt"}
 
